@@ -1,0 +1,26 @@
+ACLOCAL_AMFLAGS = -I build-aux/m4
+
+# Our src comes first, so that an installed UCX's headers are never used.
+AM_CPPFLAGS = -I$(top_srcdir)/src -D_GNU_SOURCE
+AM_CFLAGS = -std=gnu11 -Wall -Wextra -pthread -fno-plt -fno-semantic-interposition
+AM_CXXFLAGS = -std=gnu++17 -Wall -Wextra -pthread
+LIBRARY_LDFLAGS = -version-info 0:0:0 -Wl,-z,defs -Wl,-Bsymbolic-functions
+
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+bin_PROGRAMS =
+check_PROGRAMS =
+dist_bin_SCRIPTS =
+EXTRA_DIST = autogen.sh LICENSE README.md CHANGELOG.md docs
+
+# Paths under src, installed to the same paths under includedir.
+public_header_files =
+
+# In dependency order, which libtool needs when it installs.
+include src/ucs/Makefile.inc
+include src/ucm/Makefile.inc
+include src/uct/Makefile.inc
+include src/ucp/Makefile.inc
+include src/tools/perf/Makefile.inc
+include src/tools/info/Makefile.inc
+include test/gtest/Makefile.inc
