@@ -1,0 +1,66 @@
+#ifndef UCT_BASE_IFACE_H
+#define UCT_BASE_IFACE_H
+
+#include <ucs/async/async.h>
+#include <uct/base/transport.h>
+
+typedef struct uct_base_worker {
+    uct_worker_t super;
+    ucs_async_context_t *async;
+    ucs_async_context_t own_async; /* for a caller that gave none */
+} uct_base_worker_t;
+
+typedef struct uct_am_handler {
+    uct_am_callback_t cb;
+    void *arg;
+} uct_am_handler_t;
+
+struct uct_base_iface {
+    uct_iface_t super;
+    const uct_transport_t *transport;
+    uct_md_h md;
+    uct_worker_h worker;
+    ucs_async_context_t *async;
+    uint64_t id; /* random; what peers know this interface by */
+    uct_link_t *links;
+    const uct_link_client_t *client;
+    void *client_arg;
+    int progress_id;
+    unsigned progress_flags;
+
+    /* For public endpoints. */
+    uct_am_handler_t handlers[UCT_AM_ID_MAX];
+    uct_am_tracer_t tracer;
+    void *tracer_arg;
+    uct_error_handler_t err_handler;
+    void *err_handler_arg;
+    ucs_list_link_t eps;
+};
+
+static inline uct_base_iface_t *uct_base_iface(uct_iface_h iface)
+{
+    return (uct_base_iface_t *)iface;
+}
+
+static inline ucs_async_context_t *uct_worker_async(uct_worker_h worker)
+{
+    return ((uct_base_worker_t *)worker)->async;
+}
+
+/* Who an interface's links serve, and the id that it goes by. */
+typedef struct uct_iface_owner {
+    const uct_link_client_t *client;
+    void *arg;
+    uint64_t id;
+} uct_iface_owner_t;
+
+/* uct_iface_open() for a client other than public endpoints. */
+ucs_status_t uct_iface_open_for(const uct_iface_owner_t *owner, uct_md_h md, uct_worker_h worker,
+                                const uct_iface_params_t *params, const void *config,
+                                uct_iface_h *iface_p);
+
+/* Splits public addresses, of unknown lengths, for a transport. */
+uct_link_address_t uct_iface_parse_address(const uct_device_addr_t *device,
+                                           const uct_iface_addr_t *address);
+
+#endif

@@ -1,0 +1,80 @@
+/* What a transport, and the component that holds it, declare about themselves. */
+#ifndef UCT_BASE_TRANSPORT_H
+#define UCT_BASE_TRANSPORT_H
+
+#include <ucs/config/parser.h>
+#include <uct/api/uct.h>
+#include <uct/base/link.h>
+
+/* What a link does best with messages of each size. */
+typedef struct uct_link_limits {
+    size_t whole;      /* the largest message that is fastest as one record */
+    size_t fragment;   /* the payload record for larger ones; may exceed UCT_LINK_MAX_RECORD */
+    size_t rendezvous; /* from this size, it pays to learn the destination first */
+} uct_link_limits_t;
+
+typedef struct uct_transport {
+    const char *name;
+    const char *const *aliases; /* other names that select it; ends with NULL */
+    uct_device_type_t device_type;
+    int spans_devices; /* one interface can serve several devices, named with commas between */
+    ucs_config_global_list_entry_t *config;
+    uct_link_limits_t limits;
+
+    /* Fills in dev_name alone, in a zeroed array from malloc. */
+    ucs_status_t (*query_devices)(uct_tl_resource_desc_t **devices_p, unsigned *count_p);
+
+    /* The interface starts with a filled uct_base_iface_t, and is zero after that. */
+    size_t iface_size;
+    ucs_status_t (*open)(uct_base_iface_t *iface, const char *device, const void *config,
+                         const uct_iface_params_t *params);
+    /* Ends the links too, with uct_link_close(). */
+    void (*close)(uct_base_iface_t *iface);
+
+    /* Adds address lengths (without the id), speeds, event flags and other flags of its own. */
+    void (*query)(const uct_base_iface_t *iface, uct_iface_attr_t *attr);
+    void (*get_address)(const uct_base_iface_t *iface, void *device, void *address);
+
+    /* NULL if the address is reachable. Its bytes may be anything, and unaligned. */
+    const char *(*why_unreachable)(const uct_base_iface_t *iface,
+                                   const uct_link_address_t *address);
+
+    /* Makes a link and calls uct_link_add(). Never waits for the peer. */
+    ucs_status_t (*link_create)(uct_base_iface_t *iface, const uct_link_address_t *address,
+                                uct_link_t **link_p);
+
+    /* Takes the interface. It is never called from within itself. */
+    ucs_callback_t progress;
+
+    /* The descriptor is NULL for a transport whose events all come from this worker's calls. */
+    ucs_status_t (*event_fd)(uct_base_iface_t *iface, int *fd_p);
+    /* UCS_ERR_BUSY if progress has work now. */
+    ucs_status_t (*event_arm)(uct_base_iface_t *iface, unsigned events);
+} uct_transport_t;
+
+struct uct_component {
+    const char *name;                         /* its one memory domain has the same */
+    const uct_transport_t *const *transports; /* ends with NULL */
+    int shares_memory;                        /* its links can copy and map */
+
+    /* NULL unless it connects by socket address. */
+    ucs_status_t (*cm_open)(uct_worker_h worker, uct_cm_h *cm_p);
+};
+
+struct uct_md {
+    uct_component_h component;
+};
+
+extern struct uct_component uct_self_component, uct_shm_component, uct_tcp_component;
+
+/* The component's transport that has this name or alias, or NULL. */
+const uct_transport_t *uct_transport_find(uct_component_h component, const char *name);
+
+/* query_devices() for a transport that has one device, "memory". */
+ucs_status_t uct_transport_query_memory(uct_tl_resource_desc_t **devices_p, unsigned *count_p);
+
+/* Reads a table into options that the uct_config_* calls accept. NULL stands for an empty one. */
+ucs_status_t uct_config_read(ucs_config_global_list_entry_t *table, const char *env_prefix,
+                             const char *filename, void **config_p);
+
+#endif
