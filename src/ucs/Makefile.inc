@@ -19,6 +19,16 @@ public_header_files += \
 
 src_ucs_libucs_la_SOURCES = \
     src/ucs/async/async.h \
+    src/ucs/async/context.c \
+    src/ucs/async/handler.c \
+    src/ucs/async/service.c \
+    src/ucs/async/service.h \
+    src/ucs/async/timer.c \
+    src/ucs/datastruct/callbackq.c \
+    src/ucs/datastruct/mpool.c \
+    src/ucs/memory/numa.c \
     src/ucs/memory/numa.h \
+    src/ucs/sys/sock.c \
+    src/ucs/sys/sys.c \
     src/ucs/sys/sys.h \
     src/ucs/time/time.h

@@ -27,7 +27,7 @@ typedef int (*ucs_callbackq_predicate_t)(const ucs_callbackq_elem_t *elem, void 
 
 /**
  * The callbacks of a progress loop, which one thread at a time dispatches. A callback may change
- * its queue; another callback may then miss that one round.
+ * its queue; a round in which it changes may pass over a callback, or run one twice.
  */
 typedef struct ucs_callbackq {
     /** Ends at a NULL cb. While there is other work, the last entry is one that does it. */
