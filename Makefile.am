@@ -2,8 +2,8 @@ ACLOCAL_AMFLAGS = -I build-aux/m4
 
 # Our src comes first, so that an installed UCX's headers are never used.
 AM_CPPFLAGS = -I$(top_srcdir)/src -D_GNU_SOURCE
-AM_CFLAGS = -std=gnu11 -Wall -Wextra -pthread -fno-plt -fno-semantic-interposition
-AM_CXXFLAGS = -std=gnu++17 -Wall -Wextra -pthread
+AM_CFLAGS = -std=gnu11 -Wall -Wextra $(WERROR) -pthread -fno-plt -fno-semantic-interposition
+AM_CXXFLAGS = -std=gnu++17 -Wall -Wextra $(WERROR) -pthread
 LIBRARY_LDFLAGS = -version-info 0:0:0 -Wl,-z,defs -Wl,-Bsymbolic-functions
 
 lib_LTLIBRARIES =
