@@ -12,6 +12,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#define MAX_FAST (UCS_CALLBACKQ_FAST_COUNT - 1) /* Leaves a slot for run_slow() */
+
 typedef struct {
     ucs_list_link_t link;
     ucs_callbackq_elem_t elem;
@@ -22,8 +24,8 @@ typedef struct {
 struct ucs_callbackq_priv {
     pthread_mutex_t mutex; /* Dropped to run a callback */
     unsigned fast_count;
-    int fast_ids[UCS_CALLBACKQ_FAST_COUNT]; /* UCS_CALLBACKQ_ID_NULL where blanked */
-    ucs_list_link_t waiting;                /* For a slot; run from here while there is none */
+    int fast_ids[MAX_FAST];  /* UCS_CALLBACKQ_ID_NULL where blanked */
+    ucs_list_link_t waiting; /* For a slot; run from here while there is none */
     ucs_list_link_t oneshots;
     uint64_t last_serial;
 };
@@ -71,7 +73,7 @@ static void settle(ucs_callbackq_t *cbq)
         }
     }
     ucs_list_for_each_safe(entry, next, &priv->waiting, link) {
-        if (priv->fast_count == UCS_CALLBACKQ_FAST_COUNT) {
+        if (priv->fast_count == MAX_FAST) {
             break;
         }
         append_fast(cbq, entry->elem, id_of(entry->serial));
