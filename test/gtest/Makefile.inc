@@ -1,0 +1,15 @@
+TESTS = $(check_PROGRAMS)
+
+# For contrib/check, which runs the programs itself.
+gtest_programs = $(filter test/gtest/%,$(check_PROGRAMS))
+gtest-programs: $(gtest_programs)
+list-gtest-programs:
+	@printf '%s\n' $(gtest_programs)
+.PHONY: gtest-programs list-gtest-programs
+
+check_PROGRAMS += test/gtest/ucs_tests
+test_gtest_ucs_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
+test_gtest_ucs_tests_LDADD = src/ucs/libucs.la -lgtest_main $(GTEST_LIBS)
+test_gtest_ucs_tests_SOURCES = \
+    test/gtest/ucs/async.cc \
+    test/gtest/ucs/datastruct.cc

@@ -76,6 +76,7 @@ static void destroy(handler_t *handler)
         }
     }
     ucs_list_del(&handler->link);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow how uthash moves the head */
     HASH_DEL(handlers, handler);
     free(handler);
 }
