@@ -1,0 +1,329 @@
+/*
+ * A system call costs as much as copying a hundred small records. So a lone record leaves at once,
+ * and the rest of a burst is staged and leaves together.
+ */
+
+#include <uct/tcp/tcp.h>
+
+#include <ucs/sys/copy.h>
+#include <ucs/sys/math.h>
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#define BATCH_SIZE   (128 * 1024ul) /* what a burst may stage */
+#define MIN_STAGE    1024ul
+#define GATHER_SIZE  512 /* up to here, a copy is cheaper than sendmsg's vector */
+#define BURST_GAP_US 30
+#define FLUSH_TIME   UCS_NSEC_PER_MSEC
+
+typedef struct {
+    uct_tcp_frame_t frame;
+    const void *header;
+    size_t header_length;
+    const void *payload;
+} record_t;
+
+static size_t frame_size(size_t length)
+{
+    return sizeof(uct_tcp_frame_t) + length + uct_tcp_padding(length);
+}
+
+static UCS_F_ALWAYS_INLINE void pack(char *dest, const record_t *record)
+{
+    size_t length = record->frame.length;
+
+    memset(dest + frame_size(length) - 8, 0, 8);
+    memcpy(dest, &record->frame, sizeof(record->frame));
+    dest += sizeof(record->frame);
+    ucs_copy(dest, record->header, record->header_length);
+    ucs_copy(dest + record->header_length, record->payload, length - record->header_length);
+}
+
+/* Returns room at the end of the stage; or breaks the link, and returns NULL. */
+static char *extend_stage(uct_tcp_link_t *link, size_t size)
+{
+    uct_tcp_stage_t *stage = &link->tx.stage;
+
+    if (stage->data == NULL) {
+        *stage = uct_tcp_iface(link)->spare;
+        uct_tcp_iface(link)->spare = (uct_tcp_stage_t){0};
+    }
+    if (ucs_unlikely(stage->end + size > stage->capacity)) {
+        size_t capacity = ucs_max(2 * stage->end + size, MIN_STAGE);
+        char *data = realloc(stage->data, capacity);
+
+        if (data == NULL) {
+            uct_tcp_link_break(link, ENOMEM);
+            return NULL;
+        }
+        stage->data = data;
+        stage->capacity = capacity;
+    }
+    stage->end += size;
+    return stage->data + stage->end - size;
+}
+
+/* Leaves the link to the next progress, or else to the timer. */
+static void enlist(uct_tcp_link_t *link)
+{
+    uct_tcp_iface_t *iface = uct_tcp_iface(link);
+
+    if (ucs_list_is_empty(&link->tx.staged) && link->state == UCT_TCP_LINK_UP &&
+        !link->tx.delegated) {
+        if (ucs_list_is_empty(&iface->staged)) {
+            ucs_async_timer_arm(&iface->flush_timer, FLUSH_TIME);
+            atomic_store_explicit(&iface->has_work, 1, memory_order_relaxed);
+        }
+        ucs_list_add_tail(&iface->staged, &link->tx.staged);
+    }
+}
+
+static void delist(uct_tcp_link_t *link)
+{
+    uct_tcp_iface_t *iface = uct_tcp_iface(link);
+
+    ucs_list_del_init(&link->tx.staged);
+    if (ucs_list_is_empty(&iface->staged)) {
+        ucs_async_timer_cancel(&iface->flush_timer);
+    }
+}
+
+/* An idle link keeps no memory; the interface keeps the largest buffer for the next burst. */
+void uct_tcp_drop_stage(uct_tcp_link_t *link)
+{
+    uct_tcp_stage_t *spare = &uct_tcp_iface(link)->spare;
+    uct_tcp_stage_t *stage = &link->tx.stage;
+
+    if (stage->capacity > spare->capacity) {
+        free(spare->data);
+        *spare = (uct_tcp_stage_t){.data = stage->data, .capacity = stage->capacity};
+    } else {
+        free(stage->data);
+    }
+    *stage = (uct_tcp_stage_t){0};
+    delist(link);
+    if (link->tx.delegated) {
+        ucs_async_remove_handler(link->tx.fd, 0);
+    }
+    link->tx.full = link->tx.urgent = link->tx.delegated = 0;
+}
+
+static void on_drained(uct_tcp_link_t *link)
+{
+    uct_tcp_drop_stage(link);
+    if (link->tx.owed) {
+        uct_tcp_make_due(link);
+    }
+}
+
+/* Turns the result of a send into the bytes that the socket took. Errors break the link. */
+static size_t taken(uct_tcp_link_t *link, ssize_t result)
+{
+    if (ucs_unlikely(result < 0 && errno != EAGAIN)) {
+        uct_tcp_link_break(link, errno);
+    }
+    return ucs_max(result, 0);
+}
+
+/* A full socket is left until a good part of it is free, so that few sends are cut and copied. */
+static int has_room(const uct_tcp_link_t *link)
+{
+    return !link->tx.full || poll(&(struct pollfd){link->tx.fd, POLLOUT, 0}, 1, 0) > 0;
+}
+
+void uct_tcp_flush(uct_tcp_link_t *link)
+{
+    uct_tcp_stage_t *stage = &link->tx.stage;
+
+    if (!has_room(link)) {
+        return;
+    }
+    if (stage->start < stage->end) {
+        size_t count = taken(link, send(link->tx.fd, stage->data + stage->start,
+                                        stage->end - stage->start, MSG_NOSIGNAL));
+        stage->start += count;
+    }
+    if (stage->start < stage->end) {
+        link->tx.full = 1;
+    } else if (link->state == UCT_TCP_LINK_UP) {
+        on_drained(link);
+    }
+}
+
+static void on_room(int fd UCS_V_UNUSED, ucs_event_set_types_t events UCS_V_UNUSED, void *link)
+{
+    uct_tcp_flush(link);
+}
+
+void uct_tcp_flush_or_delegate(uct_tcp_link_t *link)
+{
+    uct_tcp_flush(link);
+    if (!link->tx.full || link->state != UCT_TCP_LINK_UP) {
+        return;
+    }
+    delist(link);
+    link->tx.delegated =
+        ucs_async_set_event_handler(UCS_ASYNC_MODE_THREAD, link->tx.fd, UCS_EVENT_SET_EVWRITE,
+                                    on_room, link, link->super.iface->async) == UCS_OK;
+    if (!link->tx.delegated) {
+        uct_tcp_link_break(link, ENOMEM);
+    }
+}
+
+void uct_tcp_flush_all(void *arg)
+{
+    uct_tcp_iface_t *iface = arg;
+
+    while (!ucs_list_is_empty(&iface->staged)) {
+        uct_tcp_flush_or_delegate(ucs_list_head(&iface->staged, uct_tcp_link_t, tx.staged));
+    }
+}
+
+static void stage_rest(uct_tcp_link_t *link, const struct iovec *iov, size_t count, size_t skip)
+{
+    for (size_t i = 0; i < count && link->state == UCT_TCP_LINK_UP; i++) {
+        size_t done = ucs_min(skip, iov[i].iov_len);
+        char *room = done < iov[i].iov_len ? extend_stage(link, iov[i].iov_len - done) : NULL;
+
+        if (room != NULL) {
+            memcpy(room, (char *)iov[i].iov_base + done, iov[i].iov_len - done);
+        }
+        skip -= done;
+    }
+}
+
+/* Writes the stage and the record in one system call. */
+static ucs_status_t send_through(uct_tcp_link_t *link, const record_t *record, int may_refuse)
+{
+    static const uint64_t zeros;
+    uct_tcp_stage_t *stage = &link->tx.stage;
+    size_t length = record->frame.length, size = frame_size(length);
+    size_t staged = stage->end - stage->start;
+    struct iovec iov[] = {{staged ? stage->data + stage->start : NULL, staged},
+                          {(void *)&record->frame, sizeof(record->frame)},
+                          {(void *)record->header, record->header_length},
+                          {(void *)record->payload, length - record->header_length},
+                          {(void *)&zeros, uct_tcp_padding(length)}};
+    struct msghdr message = {.msg_iov = iov, .msg_iovlen = ucs_static_array_size(iov)};
+    char gathered[GATHER_SIZE];
+    size_t count;
+
+    if (staged + size <= sizeof(gathered)) {
+        ucs_copy(gathered, iov[0].iov_base, staged);
+        pack(gathered + staged, record);
+        count = taken(link, send(link->tx.fd, gathered, staged + size, MSG_NOSIGNAL));
+    } else {
+        count = taken(link, sendmsg(link->tx.fd, &message, MSG_NOSIGNAL));
+    }
+    if (ucs_likely(count == staged + size)) {
+        on_drained(link);
+        return UCS_OK;
+    }
+
+    link->tx.full = 1;
+    stage->start += ucs_min(count, staged);
+    if (may_refuse && count <= staged) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+    stage_rest(link, iov + 1, message.msg_iovlen - 1, count - ucs_min(count, staged));
+    return UCS_INPROGRESS;
+}
+
+static int is_in_burst(uct_tcp_link_t *link)
+{
+    uct_tcp_iface_t *iface = uct_tcp_iface(link);
+    uint64_t previous = link->tx.last_at;
+
+    link->tx.last_at = uct_tcp_ticks();
+    return atomic_load_explicit(&iface->batching, memory_order_relaxed) ||
+           (previous > atomic_load_explicit(&iface->progress_at, memory_order_relaxed) &&
+            link->tx.last_at - previous < BURST_GAP_US * iface->usec);
+}
+
+static int should_stage(uct_tcp_link_t *link, unsigned id, size_t size)
+{
+    if (link->state != UCT_TCP_LINK_UP || link->tx.full) {
+        return 1;
+    }
+    if ((id & UCT_LINK_NOW) || (id & UCT_LINK_ID_MASK) == UCT_LINK_ID_PAYLOAD ||
+        link->tx.stage.end + size > BATCH_SIZE) {
+        return 0;
+    }
+    return (id & UCT_LINK_MORE) || is_in_burst(link);
+}
+
+static int admits(uct_tcp_link_t *link, size_t length)
+{
+    if (ucs_unlikely(link->state < UCT_TCP_LINK_UP)) {
+        if (link->state == UCT_TCP_LINK_IDLE) {
+            uct_tcp_dial_start(link);
+        }
+        link->tx.full |= link->tx.stage.end > 0 && link->tx.stage.end + length > BATCH_SIZE;
+    }
+    link->tx.owed |= link->tx.full;
+    return !link->tx.full;
+}
+
+/* Takes a record that was admitted. */
+static UCS_F_ALWAYS_INLINE ucs_status_t submit(uct_tcp_link_t *link, unsigned id,
+                                               const record_t *record)
+{
+    size_t size = frame_size(record->frame.length);
+    ucs_status_t status = UCS_INPROGRESS;
+
+    if (!should_stage(link, id, size)) {
+        status = send_through(link, record, id & UCT_LINK_NOW);
+        link->tx.last_at = uct_tcp_ticks();
+    } else if ((id & UCT_LINK_NOW) || link->state == UCT_TCP_LINK_BROKEN) {
+        status = id & UCT_LINK_NOW ? UCS_ERR_NO_RESOURCE : UCS_INPROGRESS;
+    } else {
+        char *room = extend_stage(link, size);
+
+        if (room != NULL) {
+            pack(room, record);
+        }
+        link->tx.urgent |= !(id & UCT_LINK_MORE);
+    }
+    if (status != UCS_OK) {
+        link->tx.owed = 1;
+        enlist(link);
+    }
+    return status;
+}
+
+ucs_status_t uct_tcp_send(uct_link_t *base, unsigned id, const void *header, size_t header_length,
+                          const void *payload, size_t length)
+{
+    uct_tcp_link_t *link = (uct_tcp_link_t *)base;
+    record_t record = {
+        {header_length + length, id & UCT_LINK_ID_MASK}, header, header_length, payload};
+
+    ucs_async_block(base->iface->async);
+    ucs_status_t status =
+        admits(link, record.frame.length) ? submit(link, id, &record) : UCS_ERR_NO_RESOURCE;
+    ucs_async_unblock(base->iface->async);
+    return status;
+}
+
+void *uct_tcp_reserve(uct_link_t *base, size_t max_length)
+{
+    uct_tcp_link_t *link = (uct_tcp_link_t *)base;
+
+    ucs_async_block(base->iface->async);
+    void *room = admits(link, max_length) ? uct_tcp_iface(link)->reserved : NULL;
+    ucs_async_unblock(base->iface->async);
+    return room;
+}
+
+ucs_status_t uct_tcp_commit(uct_link_t *base, unsigned id, size_t length)
+{
+    uct_tcp_link_t *link = (uct_tcp_link_t *)base;
+    record_t record = {{length, id & UCT_LINK_ID_MASK}, NULL, 0, uct_tcp_iface(link)->reserved};
+
+    ucs_async_block(base->iface->async);
+    ucs_status_t status = submit(link, id, &record);
+    ucs_async_unblock(base->iface->async);
+    return status;
+}
