@@ -28,6 +28,8 @@ src_ucs_libucs_la_SOURCES = \
     src/ucs/datastruct/mpool.c \
     src/ucs/memory/numa.c \
     src/ucs/memory/numa.h \
+    src/ucs/sys/atomic.h \
+    src/ucs/sys/copy.h \
     src/ucs/sys/sock.c \
     src/ucs/sys/sys.c \
     src/ucs/sys/sys.h \

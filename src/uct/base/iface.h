@@ -4,10 +4,14 @@
 #include <ucs/async/async.h>
 #include <uct/base/transport.h>
 
+/* The most bytes in a device address, and in an interface address. */
+#define UCT_IFACE_MAX_ADDRESS 256
+
 typedef struct uct_base_worker {
     uct_worker_t super;
     ucs_async_context_t *async;
     ucs_async_context_t own_async; /* for a caller that gave none */
+    ucs_list_link_t oneshots;
 } uct_base_worker_t;
 
 typedef struct uct_am_handler {

@@ -21,6 +21,10 @@ typedef struct uct_transport {
     ucs_config_global_list_entry_t *config;
     uct_link_limits_t limits;
 
+    /* Whether it is still wanted when some of its aliases are excluded. NULL says yes. */
+    int (*survives)(int (*is_excluded)(const void *list, const char *name), const void *list,
+                    void *config);
+
     /* Fills in dev_name alone, in a zeroed array from malloc. */
     ucs_status_t (*query_devices)(uct_tl_resource_desc_t **devices_p, unsigned *count_p);
 
@@ -46,7 +50,6 @@ typedef struct uct_transport {
     /* Takes the interface. It is never called from within itself. */
     ucs_callback_t progress;
 
-    /* The descriptor is NULL for a transport whose events all come from this worker's calls. */
     ucs_status_t (*event_fd)(uct_base_iface_t *iface, int *fd_p);
     /* UCS_ERR_BUSY if progress has work now. */
     ucs_status_t (*event_arm)(uct_base_iface_t *iface, unsigned events);
