@@ -1,0 +1,112 @@
+#include <ucp/am/am.h>
+
+#include <ucp/proto/send.h>
+
+#include <stdlib.h>
+
+typedef struct {
+    ucp_kind_t kind;
+    unsigned flags;
+    ucp_am_header_t header;
+    const void *user_header;
+} envelope_t;
+
+/* With a user's header there are three parts, so it is built in the link's own buffer. */
+static UCS_F_ALWAYS_INLINE ucs_status_ptr_t send_with_header(ucp_ep_t *ep,
+                                                             const envelope_t *envelope,
+                                                             const void *buffer, size_t count,
+                                                             const ucp_request_param_t *param)
+{
+    uct_link_t *link = ep->peer->link;
+    size_t user_at = ucp_header_size(envelope->kind), length;
+    size_t data_at = user_at + ucs_align_up_pow2(envelope->header.user_length, sizeof(uint64_t));
+    char *room;
+
+    if (!ucp_send_is_direct(ep, count, param, &length) ||
+        (room = link->ops->reserve(link, data_at + length)) == NULL) {
+        return UCP_SEND_DECLINED;
+    }
+    ucs_copy(room + data_at, buffer, length);
+    memset(room + data_at - sizeof(uint64_t), 0, sizeof(uint64_t));
+    ucs_copy(room + user_at, envelope->user_header, envelope->header.user_length);
+    ucs_copy(room, &envelope->header, user_at);
+    return ucp_send_outcome(ep, link->ops->commit(link, envelope->kind, data_at + length), length,
+                            param);
+}
+
+static UCS_F_NOINLINE ucs_status_ptr_t send_by_request(ucp_ep_t *ep, const envelope_t *envelope,
+                                                       const void *buffer, size_t count,
+                                                       const ucp_request_param_t *param)
+{
+    ucp_request_t *req = ucp_request_for(ep->worker, param, UCP_REQUEST_SEND, buffer, count);
+    size_t user_length = envelope->header.user_length;
+
+    if (UCS_PTR_IS_ERR(req)) {
+        return req;
+    }
+    req->flags |= (envelope->flags & UCP_AM_SEND_FLAG_EAGER ? UCP_REQUEST_EAGER : 0) |
+                  (envelope->flags & UCP_AM_SEND_FLAG_RNDV ? UCP_REQUEST_RENDEZVOUS : 0);
+    req->send.header.am = envelope->header;
+    req->send.user_header = envelope->user_header;
+
+    ucs_status_ptr_t result = ucp_send_request(ep, req, envelope->kind, param);
+    if (!UCS_PTR_IS_PTR(result) || !(envelope->flags & UCP_AM_SEND_FLAG_COPY_HEADER) ||
+        user_length == 0 || req->status != UCS_INPROGRESS || (req->flags & UCP_REQUEST_STARTED)) {
+        return result;
+    }
+
+    /* It is still queued, and the user may reuse the header now. */
+    void *copy = malloc(user_length);
+    if (copy == NULL) {
+        req->cb.send = NULL;
+        req->flags |= req->flags & UCP_REQUEST_EXTERNAL ? 0 : UCP_REQUEST_RELEASED;
+        ucp_peer_end_request(req, UCS_ERR_NO_MEMORY);
+        return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+    }
+    req->send.user_header = memcpy(copy, envelope->user_header, user_length);
+    req->flags |= UCP_REQUEST_OWNS_HEADER;
+    return result;
+}
+
+static UCS_F_NOINLINE ucs_status_t explain_refusal(const ucp_worker_t *worker, unsigned id,
+                                                   size_t header_length)
+{
+    if (!(worker->features & UCP_FEATURE_AM)) {
+        return ucp_refuse_feature(UCP_FEATURE_AM);
+    }
+    if (id > UCP_AM_MAX_ID || header_length > UCP_AM_MAX_USER_HEADER) {
+        return ucp_refuse("an active message has an id up to %u and a header up to %lu bytes, not "
+                          "%u and %zu",
+                          UCP_AM_MAX_ID, UCP_AM_MAX_USER_HEADER, id, header_length);
+    }
+    return ucp_refuse("an active message cannot be both eager and rendezvous");
+}
+
+ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, size_t header_length,
+                                 const void *buffer, size_t count, const ucp_request_param_t *param)
+{
+    unsigned flags = param->op_attr_mask & UCP_OP_ATTR_FIELD_FLAGS ? param->flags : 0;
+    unsigned both = UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_RNDV;
+    envelope_t envelope = {flags & UCP_AM_SEND_FLAG_REPLY ? UCP_KIND_AM_REPLY : UCP_KIND_AM,
+                           flags,
+                           {id, header_length, ep->remote_connection},
+                           header};
+    ucs_status_ptr_t result = UCP_SEND_DECLINED;
+    ucp_worker_t *worker = ep->worker;
+
+    if (ucs_unlikely(!(worker->features & UCP_FEATURE_AM) || id > UCP_AM_MAX_ID ||
+                     header_length > UCP_AM_MAX_USER_HEADER || (flags & both) == both)) {
+        return UCS_STATUS_PTR(explain_refusal(worker, id, header_length));
+    }
+
+    ucp_worker_lock(worker);
+    if (ucs_likely(!(flags & UCP_AM_SEND_FLAG_RNDV))) {
+        result = header_length == 0
+                     ? ucp_send_direct(ep, envelope.kind, &envelope.header, buffer, count, param)
+                     : send_with_header(ep, &envelope, buffer, count, param);
+    }
+    if (ucs_unlikely(result == UCP_SEND_DECLINED)) {
+        result = send_by_request(ep, &envelope, buffer, count, param);
+    }
+    return ucp_worker_leave(worker, result);
+}

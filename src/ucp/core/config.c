@@ -1,0 +1,125 @@
+/* UCP's settings, and those that it passes on to the transports. */
+#include <ucp/core/context.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+static ucs_config_field_t fields[] = {
+    {"TLS", "all",
+     "The transports to use: self, shm and tcp. The names sm, mm, posix, sysv and cma\n"
+     "also select shm. A list that starts with ^ names those to leave out.",
+     offsetof(ucp_options_t, transports), UCS_CONFIG_TYPE_ALLOW_LIST},
+    {"NET_DEVICES", "all",
+     "The network devices to use, as ucx_info -d names them. A list that starts with ^\n"
+     "names those to leave out.",
+     offsetof(ucp_options_t, net_devices), UCS_CONFIG_TYPE_ALLOW_LIST},
+    {"RNDV_THRESH", "auto",
+     "From this size, a tagged or active message waits with its sender until the\n"
+     "receiver has a place for it.",
+     offsetof(ucp_options_t, rendezvous), UCS_CONFIG_TYPE_SCOPED_MEMUNITS},
+    {"MEMTYPE_COPY_ENABLE", "y",
+     "Allow copies between host and device memory. UCC sets it; a build that has only\n"
+     "host memory makes no such copies.",
+     offsetof(ucp_options_t, memtype_copy), UCS_CONFIG_TYPE_BOOL},
+    {NULL}};
+
+static ucs_config_global_list_entry_t table = {
+    .name = "UCP context", .prefix = "", .table = fields, .size = sizeof(ucp_options_t)};
+
+__attribute__((constructor)) static void register_settings(void)
+{
+    ucs_config_register(&table);
+}
+
+__attribute__((destructor)) static void unregister_settings(void)
+{
+    ucs_config_unregister(&table);
+}
+
+static ucs_status_t keep_for_transports(ucp_config_t *config, const char *name, const char *value)
+{
+    size_t name_size = strlen(name) + 1, value_size = strlen(value) + 1;
+    ucp_setting_t *setting = malloc(sizeof(*setting) + name_size + value_size);
+
+    if (setting == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    memcpy(setting->name, name, name_size);
+    setting->value = memcpy(setting->name + name_size, value, value_size);
+    ucs_list_add_tail(&config->transport_settings, &setting->link);
+    return UCS_OK;
+}
+
+ucs_status_t ucp_config_modify(ucp_config_t *config, const char *name, const char *value)
+{
+    if (config == NULL || name == NULL || value == NULL) {
+        return ucp_refuse("ucp_config_modify needs a configuration, a name and a value");
+    }
+
+    ucs_status_t status = ucs_config_parser_set_value(&config->options, fields, NULL, name, value);
+    if (status != UCS_ERR_NO_ELEM) {
+        return status;
+    }
+    if (!ucs_config_global_list_has_field(name)) {
+        return ucp_refuse("there is no setting %s; ucx_info -c lists them", name);
+    }
+    return keep_for_transports(config, name, value);
+}
+
+static ucs_status_t modify_from_file(void *config, const char *name, const char *value)
+{
+    return ucp_config_modify(config, name, value);
+}
+
+ucs_status_t ucp_config_read(const char *env_prefix, const char *filename, ucp_config_t **config_p)
+{
+    char prefix[sizeof((*config_p)->env_prefix) + sizeof("_" UCS_DEFAULT_ENV_PREFIX)];
+    ucp_config_t *config = calloc(1, sizeof(*config));
+
+    if (config == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    ucs_list_head_init(&config->transport_settings);
+    ucs_strncpy_safe(config->env_prefix, env_prefix ? env_prefix : "", sizeof(config->env_prefix));
+    snprintf(prefix, sizeof(prefix), "%s%s" UCS_DEFAULT_ENV_PREFIX, config->env_prefix,
+             config->env_prefix[0] ? "_" : "");
+
+    ucs_status_t status = ucs_config_parser_fill_opts(&config->options, &table, prefix, 0);
+    if (status != UCS_OK) {
+        free(config);
+        return status;
+    }
+    if (filename != NULL &&
+        (status = ucs_config_read_file(filename, prefix, modify_from_file, config)) != UCS_OK) {
+        ucp_config_release(config);
+        return status;
+    }
+    ucs_config_parser_warn_unused_env_vars_once(prefix);
+    *config_p = config;
+    return UCS_OK;
+}
+
+void ucp_config_release(ucp_config_t *config)
+{
+    ucp_setting_t *setting, *next;
+
+    ucs_list_for_each_safe(setting, next, &config->transport_settings, link) {
+        free(setting);
+    }
+    ucs_config_parser_release_opts(&config->options, fields);
+    free(config);
+}
+
+void ucp_config_print(const ucp_config_t *config, FILE *stream, const char *title,
+                      ucs_config_print_flags_t flags)
+{
+    const ucp_setting_t *setting;
+
+    ucs_config_parser_print_opts(stream, title, &config->options, fields, NULL,
+                                 UCS_DEFAULT_ENV_PREFIX, flags, NULL);
+    if (flags & UCS_CONFIG_PRINT_CONFIG) {
+        ucs_list_for_each(setting, &config->transport_settings, link) {
+            fprintf(stream, "%s=%s\n", setting->name, setting->value);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+/* Parses each record from a link, and hands it to its protocol. */
+#include <ucp/am/am.h>
+#include <ucp/proto/rendezvous.h>
+#include <ucp/rma/rma.h>
+#include <ucp/stream/stream.h>
+#include <ucp/tag/tag.h>
+
+static void finish_data(ucp_peer_t *peer, void *target, ucs_status_t status)
+{
+    ucp_request_t *req = target;
+
+    ucp_peer_end_request(req, status == UCS_OK ? ucp_request_received(req) : status);
+    ucp_flush_check(peer);
+}
+
+static const ucp_sink_t data_sink = {.finish = finish_data};
+
+/* A request that is gone was cancelled, or found its data another way. */
+static void on_data(ucp_peer_t *peer, const ucp_message_t *message)
+{
+    ucp_request_t *req = ucp_send_find(peer, *(const uint64_t *)message->header);
+
+    peer->is_absent = 0;
+    peer->patience_ends = 0;
+    if (req == NULL) {
+        return;
+    }
+    if (req->kind != UCP_KIND_GET && req->kind != UCP_KIND_ATOMIC && req->kind != UCP_KIND_PULL) {
+        ucp_peer_reject(peer, UCS_ERR_IO_ERROR);
+    } else if (message->form == UCP_FORM_LONG) {
+        req->flags &= ~UCP_REQUEST_TAKEOVER;
+        ucp_inflow_direct(&peer->inflow, &data_sink, req, &req->iter);
+    } else {
+        ucp_dt_iter_unpack(&req->iter, message->data, message->size);
+        finish_data(peer, req, UCS_OK);
+    }
+}
+
+static void on_answer(ucp_peer_t *peer, const ucp_message_t *message)
+{
+    const ucp_answer_t *answer = message->header;
+    ucp_request_t *req = ucp_send_find(peer, answer->request);
+
+    if (req != NULL) {
+        ucp_peer_end_request(req, ucp_wire_status(answer->status));
+        ucp_flush_check(peer);
+    }
+}
+
+static void (*const handlers[UCP_KIND_LAST])(ucp_peer_t *, const ucp_message_t *) = {
+    [UCP_KIND_TAG] = ucp_tag_on_message,
+    [UCP_KIND_SYNC] = ucp_tag_on_message,
+    [UCP_KIND_AM] = ucp_am_on_message,
+    [UCP_KIND_AM_REPLY] = ucp_am_on_message,
+    [UCP_KIND_STREAM] = ucp_stream_on_message,
+    [UCP_KIND_PUT] = ucp_rma_on_put,
+    [UCP_KIND_DATA] = on_data,
+    [UCP_KIND_GET] = ucp_rma_on_get,
+    [UCP_KIND_ATOMIC] = ucp_rma_on_atomic,
+    [UCP_KIND_PULL] = ucp_rendezvous_on_pull,
+    [UCP_KIND_ANSWER] = on_answer,
+    [UCP_KIND_HELP] = ucp_copy_on_help,
+    [UCP_KIND_ACK] = ucp_flush_on_ack,
+    [UCP_KIND_CLOSE] = ucp_ep_on_close};
+
+static UCS_F_ALWAYS_INLINE int parse(unsigned id, char *data, size_t length, ucp_message_t *message)
+{
+    ucp_kind_t kind = id & UCP_KIND_MASK;
+    unsigned form = id & ~UCP_KIND_MASK;
+    size_t prefix = 0;
+
+    if (form == UCP_FORM_LONG && kind <= UCP_KIND_DATA) {
+        prefix = sizeof(uint64_t);
+    } else if (form == UCP_FORM_OFFER && kind <= UCP_KIND_AM_REPLY) {
+        prefix = sizeof(ucp_offer_t);
+    } else if (form != UCP_FORM_WHOLE || kind >= UCP_KIND_LAST) {
+        return 0;
+    }
+
+    size_t data_at = prefix + ucp_header_size(kind);
+    if (length < data_at) {
+        return 0;
+    }
+    *message = (ucp_message_t){.kind = kind,
+                               .form = form,
+                               .header = data + prefix,
+                               .data = data + data_at,
+                               .size = length - data_at,
+                               .length = prefix ? *(const uint64_t *)data : length - data_at,
+                               .offer = form == UCP_FORM_OFFER ? (ucp_offer_t *)data : NULL};
+    return form != UCP_FORM_LONG || message->length > 0;
+}
+
+/*
+ * Once a record has taken the last posted receive, the next is better left in the link: the user is
+ * likely to post for it, and it would have to be copied twice.
+ */
+static UCS_F_NOINLINE int receive_any(uct_link_t *link, unsigned id, void *data, size_t length)
+{
+    ucp_peer_t *peer = ucp_peer_of(link);
+    ucp_message_t message;
+
+    if (ucs_unlikely(peer == NULL || peer->rejection != UCS_OK)) {
+        return 0;
+    }
+
+    const ucp_tag_queue_t *posted = &peer->worker->posted;
+    int was_posted = posted->length > 0 || peer->inflow.sink == &ucp_tag_request_sink;
+    if (id >= UCP_ID_PIECE) {
+        ucp_inflow_receive(peer, data, length, id == UCT_LINK_ID_PAYLOAD);
+    } else if (ucs_likely(parse(id, data, length, &message))) {
+        if (ucs_unlikely(peer->inflow.remaining > 0)) {
+            ucp_inflow_finish(peer, UCS_ERR_CONNECTION_RESET);
+        }
+        if (message.form == UCP_FORM_LONG) {
+            peer->inflow.remaining = message.length;
+        }
+        handlers[message.kind](peer, &message);
+    } else {
+        ucp_peer_reject(peer, UCS_ERR_IO_ERROR);
+    }
+    return was_posted && posted->length == 0 && peer->inflow.remaining == 0;
+}
+
+static int receive(uct_link_t *link, unsigned id, void *data, size_t length)
+{
+    const ucp_peer_t *peer = link->owner;
+
+    if (id != UCP_KIND_TAG ||
+        ucs_unlikely(peer == NULL || peer->inflow.remaining > 0 || peer->rejection != UCS_OK ||
+                     length < sizeof(ucp_tag_t))) {
+        return receive_any(link, id, data, length);
+    }
+
+    /* The commonest case, spelt out: a whole tagged message, which the oldest receive wants. */
+    ucp_tag_queue_t *posted = &peer->worker->posted;
+    ucp_tag_t tag = *(const ucp_tag_t *)data;
+    ucp_request_t *req = ucp_tag_take_receive(posted, tag, length - sizeof(tag));
+
+    if (ucs_unlikely(req == NULL)) {
+        return receive_any(link, id, data, length);
+    }
+    ucp_dt_iter_unpack(&req->iter, (const ucp_tag_t *)data + 1, req->info.length);
+    ucp_request_complete(req, ucp_request_received(req));
+    return posted->length == 0;
+}
+
+const uct_link_client_t ucp_link_client = {.receive = receive,
+                                           .place = ucp_inflow_place,
+                                           .writable = ucp_send_on_writable,
+                                           .failed = ucp_peer_on_link_failed};

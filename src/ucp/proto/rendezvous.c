@@ -1,0 +1,67 @@
+#include <ucp/proto/rendezvous.h>
+
+void ucp_rendezvous_answer(ucp_peer_t *peer, ucp_request_t *req, uint64_t request)
+{
+    ucp_send_bind(req, NULL);
+    req->send.header.answer = (ucp_answer_t){request, UCS_OK};
+    ucp_send_start(peer, req, UCP_KIND_ANSWER);
+}
+
+/* Any doubt is left to a pull, which only a sender that still stands by its offer can satisfy. */
+static int copy_directly(ucp_peer_t *peer, const ucp_offer_t *offer, ucp_request_t *req,
+                         size_t length)
+{
+    uct_link_t *link = peer->link;
+    ucp_copy_t copy = {req->iter.buffer, offer->source, length, UCT_COPY_READ, offer->request, 0};
+
+    if (link == NULL || link->ops->copy == NULL || offer->source.address == 0 ||
+        req->iter.type != UCP_DATATYPE_CONTIG) {
+        return 0;
+    }
+
+    const _Atomic uint64_t *epoch = ucp_peer_epoch(peer, link->board_in);
+    if (atomic_load(epoch) != offer->epoch || ucp_copy_shared(peer, &copy) != UCS_OK) {
+        return 0;
+    }
+    /* Pairs with the increment in withdraw_offers(), which comes before the buffer's reuse. */
+    atomic_thread_fence(memory_order_acquire);
+    return atomic_load(epoch) == offer->epoch && link->ops->is_alive(link);
+}
+
+void ucp_rendezvous_accept(ucp_peer_t *peer, const ucp_offer_t *offer, ucp_request_t *req)
+{
+    size_t length = ucs_min(offer->length, req->iter.length);
+
+    req->info.length = offer->length;
+    if (length == 0 || copy_directly(peer, offer, req, length)) {
+        req->iter.offset = length;
+        ucp_rendezvous_answer(peer, req, offer->request);
+        return;
+    }
+
+    ucp_send_bind(req, NULL);
+    if (!ucp_send_name(req)) {
+        ucp_send_answer(peer, offer->request, UCS_ERR_NO_MEMORY);
+        ucp_request_complete(req, UCS_ERR_NO_MEMORY);
+        return;
+    }
+    req->flags |= UCP_REQUEST_AWAITS;
+    req->send.header.pull = (ucp_pull_t){offer->request, req->id, length};
+    ucp_send_start(peer, req, UCP_KIND_PULL);
+}
+
+void ucp_rendezvous_on_pull(ucp_peer_t *peer, const ucp_message_t *message)
+{
+    const ucp_pull_t *pull = message->header;
+    ucp_request_t *req = ucp_send_find(peer, pull->offer);
+
+    if (req == NULL || !(req->flags & UCP_REQUEST_RENDEZVOUS) || pull->length > req->iter.length) {
+        ucp_send_answer(peer, pull->request, UCS_ERR_CONNECTION_RESET);
+        return;
+    }
+    ucs_list_del(&req->link);
+    req->flags &= ~(UCP_REQUEST_RENDEZVOUS | UCP_REQUEST_AWAITS);
+    req->iter.length = pull->length;
+    req->send.header.word = pull->request;
+    ucp_send_start(peer, req, UCP_KIND_DATA);
+}

@@ -1,0 +1,329 @@
+#include <ucp/proto/send.h>
+
+#include <ucp/rma/rma.h>
+
+#include <stdlib.h>
+
+/* A generic datatype packs at least this much at a time, to spread the cost of its calls. */
+#define MIN_PIECE (8 * UCS_KBYTE)
+
+static int is_am(ucp_kind_t kind)
+{
+    return kind == UCP_KIND_AM || kind == UCP_KIND_AM_REPLY;
+}
+
+int ucp_send_name(ucp_request_t *req)
+{
+    if (req->id == UCP_ID_NONE) {
+        req->id = ucp_ids_add(&req->worker->request_ids, req, ++req->worker->request_generation);
+    }
+    return req->id != UCP_ID_NONE;
+}
+
+ucp_request_t *ucp_send_find(ucp_peer_t *peer, uint64_t id)
+{
+    ucp_request_t *req = ucp_ids_find(&peer->worker->request_ids, id);
+    unsigned sent = UCP_REQUEST_STARTED | UCP_REQUEST_AWAITS;
+
+    return req != NULL && req->peer == peer && (req->flags & sent) == sent ? req : NULL;
+}
+
+static unsigned choose_form(const ucp_peer_t *peer, const ucp_request_t *req)
+{
+    const uct_link_limits_t *limits = &peer->lane->limits;
+
+    if (req->kind >= UCP_KIND_GET) {
+        return UCP_FORM_WHOLE;
+    }
+    if (req->kind <= UCP_KIND_AM_REPLY && !(req->flags & UCP_REQUEST_EAGER) &&
+        ((req->flags & UCP_REQUEST_RENDEZVOUS) || req->iter.length >= limits->rendezvous)) {
+        return UCP_FORM_OFFER;
+    }
+    return req->iter.length <= limits->whole ? UCP_FORM_WHOLE : UCP_FORM_LONG;
+}
+
+static void write_offer(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t *offer)
+{
+    *offer = (ucp_offer_t){.length = req->iter.length, .request = req->id};
+    if (peer->link->ops->copy != NULL && req->iter.type == UCP_DATATYPE_CONTIG) {
+        offer->source = uct_region_describe(req->iter.buffer, req->iter.length);
+        offer->epoch = atomic_load(ucp_peer_epoch(peer, peer->link->board_out));
+    }
+}
+
+static void account_start(ucp_peer_t *peer, ucp_request_t *req, unsigned form)
+{
+    req->flags &= ~UCP_REQUEST_RENDEZVOUS;
+    req->flags |= UCP_REQUEST_STARTED;
+    if (form == UCP_FORM_OFFER) {
+        req->flags |= UCP_REQUEST_RENDEZVOUS | UCP_REQUEST_AWAITS;
+        ucp_lane_count(peer->lane, UCP_PROTOCOL_RENDEZVOUS, req->iter.length);
+    } else if (req->kind <= UCP_KIND_STREAM) {
+        ucp_lane_count(peer->lane, UCP_PROTOCOL_EAGER, req->iter.length);
+    } else if (req->kind == UCP_KIND_PUT || req->kind == UCP_KIND_GET ||
+               req->kind == UCP_KIND_ATOMIC) {
+        ucp_rma_note_sent(peer, req);
+    }
+    if (req->flags & UCP_REQUEST_OWNS_HEADER) {
+        req->flags &= ~UCP_REQUEST_OWNS_HEADER;
+        free((void *)req->send.user_header);
+    }
+}
+
+static ucs_status_t send_first(ucp_peer_t *peer, ucp_request_t *req)
+{
+    uct_link_t *link = peer->link;
+    unsigned form = choose_form(peer, req);
+    size_t user_length = is_am(req->kind) ? req->send.header.am.user_length : 0;
+    size_t header_at = form == UCP_FORM_OFFER  ? sizeof(ucp_offer_t)
+                       : form == UCP_FORM_LONG ? sizeof(uint64_t)
+                                               : 0;
+    size_t user_at = header_at + ucp_header_size(req->kind);
+    size_t data_at = user_at + ucs_align_up_pow2(user_length, sizeof(uint64_t));
+    int has_data = form == UCP_FORM_WHOLE && req->kind < UCP_KIND_GET;
+    size_t size = data_at + (has_data ? req->iter.length : 0);
+
+    if (form == UCP_FORM_OFFER && !ucp_send_name(req)) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    char *room = link->ops->reserve(link, size);
+    if (room == NULL) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    if (has_data && ucp_dt_iter_pack_all(&req->iter, room + data_at) != UCS_OK) {
+        link->ops->commit(link, UCP_ID_PIECE, 0);
+        return UCS_ERR_INVALID_PARAM;
+    }
+    if (user_length > 0) {
+        memset(room + data_at - sizeof(uint64_t), 0, sizeof(uint64_t));
+        memcpy(room + user_at, req->send.user_header, user_length);
+    }
+    ucs_copy(room + header_at, &req->send.header, user_at - header_at);
+    if (form == UCP_FORM_OFFER) {
+        write_offer(peer, req, (ucp_offer_t *)room);
+    } else if (form == UCP_FORM_LONG) {
+        *(uint64_t *)room = req->iter.length;
+    }
+
+    ucs_status_t status = link->ops->commit(
+        link, req->kind | form | (form == UCP_FORM_LONG ? UCT_LINK_MORE : 0), size);
+    account_start(peer, req, form);
+    return status;
+}
+
+static ucs_status_t send_fragment(ucp_peer_t *peer, ucp_dt_iter_t *iter)
+{
+    uct_link_t *link = peer->link;
+    size_t fragment = ucs_min(peer->lane->limits.fragment, ucp_dt_iter_left(iter));
+    size_t length;
+    const void *span = ucp_dt_iter_span(iter, &length);
+
+    if (span != NULL && length >= ucs_min(fragment, UCT_LINK_MAX_RECORD)) {
+        length = ucs_min(length, fragment);
+        ucs_status_t status = link->ops->send(link, UCT_LINK_ID_PAYLOAD, NULL, 0, span, length);
+        if (status != UCS_ERR_NO_RESOURCE) {
+            ucp_dt_iter_skip(iter, length);
+        }
+        return status;
+    }
+
+    length =
+        ucs_min(span ? fragment : ucs_max(fragment, (size_t)MIN_PIECE), (size_t)(32 * UCS_KBYTE));
+    void *room = link->ops->reserve(link, length);
+    if (room == NULL) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+    length = ucp_dt_iter_pack(iter, room, length);
+    ucs_status_t status =
+        link->ops->commit(link, span ? UCT_LINK_ID_PAYLOAD : UCP_ID_PIECE, length);
+    return length ? status : iter->status;
+}
+
+static int has_fragments(const ucp_request_t *req)
+{
+    return req->kind < UCP_KIND_GET && !(req->flags & UCP_REQUEST_RENDEZVOUS) &&
+           ucp_dt_iter_left(&req->iter) > 0;
+}
+
+/* Returns what the link said of the last record, or why the request cannot go on. */
+static ucs_status_t transmit(ucp_peer_t *peer, ucp_request_t *req)
+{
+    ucs_status_t status = UCS_OK;
+
+    if (req->kind == UCP_KIND_FLUSH) {
+        return UCS_OK;
+    }
+    if ((req->flags & UCP_REQUEST_GUARDED) &&
+        ucp_ids_find(&req->worker->context->memory_keys, req->send.guard) == NULL) {
+        req->flags &= ~(UCP_REQUEST_GUARDED | UCP_REQUEST_STARTED);
+        req->kind = UCP_KIND_ANSWER;
+        req->send.header.answer.status = UCS_ERR_INVALID_ADDR;
+    }
+
+    if (!(req->flags & UCP_REQUEST_STARTED)) {
+        status = send_first(peer, req);
+    }
+    while (status >= UCS_OK) {
+        if (status == UCS_INPROGRESS) {
+            ucp_send_note_staged(peer);
+        }
+        if (!has_fragments(req)) {
+            break;
+        }
+        status = send_fragment(peer, &req->iter);
+    }
+    return status;
+}
+
+/* The request is in no list, and its last record is sent. */
+static void retire(ucp_peer_t *peer, ucp_request_t *req, ucs_status_t status)
+{
+    ucs_list_head_init(&req->link);
+    if (ucs_unlikely(status < UCS_OK)) {
+        /* Any record tells the receiver that a long message stops here. */
+        if ((req->flags & UCP_REQUEST_STARTED) || req->kind == UCP_KIND_DATA) {
+            ucp_send_answer(peer, req->kind == UCP_KIND_DATA ? req->send.header.word : UCP_ID_NONE,
+                            status);
+        }
+        ucp_peer_end_request(req, status);
+    } else if (req->kind == UCP_KIND_FLUSH) {
+        ucp_flush_await(peer, req);
+    } else if (req->flags & UCP_REQUEST_AWAITS) {
+        int is_read = req->kind == UCP_KIND_GET || req->kind == UCP_KIND_ATOMIC;
+        ucs_list_add_tail(is_read ? &peer->reads : &peer->waiting, &req->link);
+    } else if (status == UCS_INPROGRESS) {
+        ucs_list_add_tail(&peer->staged, &req->link);
+    } else {
+        ucp_peer_end_request(req, UCS_OK);
+    }
+}
+
+static void enqueue(ucp_peer_t *peer, ucp_request_t *req)
+{
+    ucs_list_add_tail(&peer->queue, &req->link);
+    peer->direct_below = 0;
+    ucp_peer_unsettle(peer);
+}
+
+void ucp_send_start(ucp_peer_t *peer, ucp_request_t *req, ucp_kind_t kind)
+{
+    ucs_status_t status = peer->status;
+
+    req->kind = kind;
+    req->peer = peer;
+    req->flags &= ~UCP_REQUEST_STARTED;
+    if (status == UCS_OK) {
+        status = peer->link != NULL && ucs_list_is_empty(&peer->queue) ? transmit(peer, req)
+                                                                       : UCS_ERR_NO_RESOURCE;
+    }
+    if (status == UCS_ERR_NO_RESOURCE) {
+        enqueue(peer, req);
+    } else {
+        retire(peer, req, status);
+    }
+}
+
+void ucp_send_resume(ucp_peer_t *peer)
+{
+    while (peer->link != NULL && !ucs_list_is_empty(&peer->queue)) {
+        ucp_request_t *req = ucs_list_head(&peer->queue, ucp_request_t, link);
+        ucs_status_t status = transmit(peer, req);
+
+        if (status == UCS_ERR_NO_RESOURCE) {
+            return;
+        }
+        ucs_list_del(&req->link);
+        retire(peer, req, status);
+    }
+    if (peer->link != NULL) {
+        peer->direct_below = ucs_min(peer->lane->limits.whole + 1, peer->lane->limits.rendezvous);
+    }
+}
+
+void ucp_send_on_writable(uct_link_t *link)
+{
+    ucp_peer_t *peer = link->owner;
+    UCS_LIST_HEAD(gone);
+
+    if (peer == NULL || peer->link == NULL) {
+        return;
+    }
+    peer->is_staging = 0;
+    peer->drains++;
+    ucs_list_splice_tail(&gone, &peer->staged);
+    while (!ucs_list_is_empty(&gone)) {
+        ucp_peer_end_request(ucs_list_head(&gone, ucp_request_t, link), UCS_OK);
+    }
+    ucp_flush_check(peer);
+    ucp_send_resume(peer);
+}
+
+ucs_status_ptr_t ucp_send_staged(ucp_ep_t *ep, const ucp_request_param_t *param)
+{
+    ucp_send_note_staged(ep->peer);
+    if (param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) {
+        return ucp_request_needless(ep->worker, param);
+    }
+
+    ucp_request_t *req = ucp_request_new(ep->worker, param, UCP_REQUEST_SEND);
+    if (req == NULL) {
+        return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+    }
+    ucp_send_bind(req, ep);
+    req->kind = UCP_KIND_TAG;
+    req->peer = ep->peer;
+    ucs_list_add_tail(&ep->peer->staged, &req->link);
+    return ucp_request_hand_out(req, param);
+}
+
+ucs_status_ptr_t ucp_send_request(ucp_ep_t *ep, ucp_request_t *req, ucp_kind_t kind,
+                                  const ucp_request_param_t *param)
+{
+    ucs_status_t status = ep->status;
+
+    if (status == UCS_OK && (param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)) {
+        status = UCS_ERR_NO_RESOURCE;
+    }
+    ucp_send_bind(req, ep);
+    if (status == UCS_OK && (req->flags & UCP_REQUEST_AWAITS) && !ucp_send_name(req)) {
+        status = UCS_ERR_NO_MEMORY;
+    }
+    if (status != UCS_OK) {
+        return ucp_request_abandon(req, status);
+    }
+
+    if (kind == UCP_KIND_SYNC) {
+        req->send.header.tag.request = req->id;
+    } else if (kind == UCP_KIND_GET || kind == UCP_KIND_ATOMIC) {
+        req->send.header.rma.request = req->id;
+    }
+    ucp_send_start(ep->peer, req, kind);
+    return ucp_request_result(req, param);
+}
+
+void ucp_send_control(ucp_peer_t *peer, unsigned id, const void *header, const void *data,
+                      size_t length)
+{
+    ucp_kind_t kind = id & UCP_KIND_MASK;
+    size_t header_size = ucp_header_size(kind);
+
+    if (peer->status != UCS_OK || ucp_send_at_once(peer, id, header, data, length)) {
+        return;
+    }
+
+    ucp_request_t *req = ucp_request_new(peer->worker, NULL, UCP_REQUEST_SEND);
+    if (req == NULL) {
+        ucp_peer_reject(peer, UCS_ERR_NO_MEMORY);
+        return;
+    }
+    /* The data is kept behind the header, whose union has room to spare. */
+    char *kept = (char *)&req->send.header + header_size;
+    memcpy(&req->send.header, header, header_size);
+    ucs_copy(kept, data, length);
+    ucp_dt_iter_init_bytes(&req->iter, kept, length);
+    ucp_send_bind(req, NULL);
+    req->kind = kind;
+    req->peer = peer;
+    enqueue(peer, req);
+}

@@ -1,0 +1,52 @@
+/* Mapped memory, and the keys by which peers reach it. */
+#ifndef UCP_RMA_MEMORY_H
+#define UCP_RMA_MEMORY_H
+
+#include <ucp/core/context.h>
+
+typedef struct {
+    uint64_t address;
+    uint64_t length;
+    uint64_t key;
+    unsigned rights; /* UCP_MEM_MAP_PROT_REMOTE_* */
+} ucp_window_t;
+
+typedef struct ucp_mem {
+    ucp_window_t window;
+    uct_allocated_memory_t allocation; /* address NULL for the user's memory */
+    ucs_list_link_t link;
+} ucp_mem_t;
+
+typedef struct ucp_rkey {
+    ucp_window_t window;
+    uct_mapping_t mapping; /* address NULL if it is not mapped here */
+    uct_region_t region;
+} ucp_rkey_t;
+
+static UCS_F_ALWAYS_INLINE ucs_status_t ucp_window_check(const ucp_window_t *window,
+                                                         uint64_t address, size_t length,
+                                                         unsigned rights)
+{
+    uint64_t offset = address - window->address;
+
+    if (ucs_unlikely(offset > window->length || length > window->length - offset)) {
+        return UCS_ERR_OUT_OF_RANGE;
+    }
+    return ucs_likely((window->rights & rights) == rights) ? UCS_OK : UCS_ERR_REJECTED;
+}
+
+/* The owner's check of an access by a peer. */
+static UCS_F_ALWAYS_INLINE ucs_status_t ucp_memory_check(ucp_context_t *context, uint64_t key,
+                                                         uint64_t address, size_t length,
+                                                         unsigned rights)
+{
+    const ucp_mem_t *memory = ucp_ids_find(&context->memory_keys, key);
+
+    return memory ? ucp_window_check(&memory->window, address, length, rights)
+                  : UCS_ERR_INVALID_ADDR;
+}
+
+/* Unmaps what the user has not. */
+void ucp_memory_cleanup(ucp_context_t *context);
+
+#endif

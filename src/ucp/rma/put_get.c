@@ -1,0 +1,279 @@
+/* The initiator's side of put and get. */
+#include <ucp/rma/rma.h>
+
+#include <ucp/proto/rendezvous.h>
+#include <ucs/time/time.h>
+
+/* From these sizes it pays to have the kernel copy, and to offer the target a share of a memcpy. */
+#define MIN_KERNEL_COPY (16 * UCS_KBYTE)
+#define MIN_SHARED_COPY (64 * UCS_KBYTE)
+
+/* A small get is quicker by message, but only if its target is progressing. */
+#define TARGET_PATIENCE (30 * UCS_NSEC_PER_USEC)
+
+ucs_status_ptr_t ucp_rma_refuse(ucs_status_t status, const ucp_rkey_t *rkey, uint64_t address,
+                                size_t length)
+{
+    if (rkey == NULL) {
+        return ucp_refuse_ptr("a remote access needs a key");
+    }
+    ucs_error("cannot access %zu bytes at 0x%lx: the key %s 0x%lx to 0x%lx", length, address,
+              status == UCS_ERR_REJECTED ? "gives no right to do so in" : "covers only",
+              rkey->window.address, rkey->window.address + rkey->window.length);
+    return UCS_STATUS_PTR(status);
+}
+
+static void note_write(ucp_peer_t *peer, ucp_kind_t kind, size_t length)
+{
+    peer->writes_sent++;
+    ucp_lane_count(peer->lane, kind == UCP_KIND_PUT ? UCP_PROTOCOL_PUT : UCP_PROTOCOL_ATOMIC,
+                   length);
+    ucp_peer_unsettle(peer);
+}
+
+void ucp_rma_note_sent(ucp_peer_t *peer, ucp_request_t *req)
+{
+    int is_atomic = req->kind == UCP_KIND_ATOMIC;
+    size_t length = is_atomic ? req->send.header.rma.size : req->iter.length;
+
+    if (!(req->flags & UCP_REQUEST_AWAITS)) {
+        note_write(peer, req->kind, length);
+        return;
+    }
+    req->send.read_number = ++peer->reads_sent;
+    ucp_lane_count(peer->lane, is_atomic ? UCP_PROTOCOL_ATOMIC : UCP_PROTOCOL_GET, length);
+    ucp_peer_unsettle(peer);
+    if (req->flags & UCP_REQUEST_TAKEOVER) {
+        ucp_list_join_once(&peer->worker->slow_targets, &peer->in_slow_targets);
+        ucp_worker_want_chores(peer->worker);
+    }
+}
+
+/* Its buffer is free once it is staged, and only a flush promises that it has arrived. */
+int ucp_rma_write_direct(ucp_ep_t *ep, ucp_kind_t kind, const ucp_rma_header_t *header,
+                         const void *data, size_t length)
+{
+    ucp_peer_t *peer = ep->peer;
+
+    if (ep->status != UCS_OK || peer->link == NULL || length > peer->lane->limits.whole ||
+        !ucp_send_at_once(peer, kind, header, data, length)) {
+        return 0;
+    }
+    note_write(peer, kind, kind == UCP_KIND_PUT ? length : header->size);
+    return 1;
+}
+
+static void take_over(ucp_peer_t *peer)
+{
+    while (!peer->is_fenced && !ucs_list_is_empty(&peer->reads)) {
+        ucp_request_t *req = ucs_list_head(&peer->reads, ucp_request_t, link);
+        uct_region_t remote = {req->send.header.rma.address, 0, UCT_REGION_PRIVATE};
+
+        if (!(req->flags & UCP_REQUEST_TAKEOVER) ||
+            peer->link->ops->copy(peer->link, req->iter.buffer, &remote, req->iter.length,
+                                  UCT_COPY_READ) != UCS_OK) {
+            break;
+        }
+        peer->is_absent = 1;
+        ucp_peer_end_request(req, UCS_OK);
+    }
+    ucp_flush_check(peer);
+}
+
+unsigned ucp_rma_take_over(ucp_worker_t *worker)
+{
+    UCS_LIST_HEAD(targets);
+    unsigned count = 0;
+
+    ucs_list_splice_tail(&targets, &worker->slow_targets);
+    while (!ucs_list_is_empty(&targets)) {
+        ucp_peer_t *peer = ucs_list_head(&targets, ucp_peer_t, in_slow_targets);
+
+        ucs_list_del_init(&peer->in_slow_targets);
+        if (ucs_list_is_empty(&peer->reads)) {
+            peer->patience_ends = 0;
+            continue;
+        }
+
+        ucs_time_t now = ucs_get_time();
+        peer->patience_ends = peer->patience_ends ? peer->patience_ends : now + TARGET_PATIENCE;
+        if (now < peer->patience_ends) {
+            ucs_list_add_tail(&worker->slow_targets, &peer->in_slow_targets);
+            ucp_worker_want_chores(worker);
+        } else {
+            peer->patience_ends = 0;
+            take_over(peer);
+            count++;
+        }
+    }
+    return count;
+}
+
+typedef struct {
+    ucp_ep_t *ep;
+    void *buffer;
+    size_t count;
+    uint64_t address;
+    const ucp_rkey_t *rkey;
+    uct_copy_direction_t direction;
+} access_t;
+
+static unsigned right_for(uct_copy_direction_t direction)
+{
+    return direction == UCT_COPY_READ ? UCP_MEM_MAP_PROT_REMOTE_READ
+                                      : UCP_MEM_MAP_PROT_REMOTE_WRITE;
+}
+
+static UCS_F_ALWAYS_INLINE void count_access(ucp_peer_t *peer, uct_copy_direction_t direction,
+                                             size_t length)
+{
+    ucp_lane_count(peer->lane, direction == UCT_COPY_READ ? UCP_PROTOCOL_GET : UCP_PROTOCOL_PUT,
+                   length);
+}
+
+static int copy_by_link(const access_t *access, size_t length)
+{
+    ucp_peer_t *peer = access->ep->peer;
+    const ucp_rkey_t *rkey = access->rkey;
+    int is_read = access->direction == UCT_COPY_READ;
+    ucp_copy_t copy = {.local = access->buffer,
+                       .remote =
+                           uct_region_at(&rkey->region, access->address - rkey->window.address),
+                       .length = length,
+                       .direction = access->direction,
+                       .key = rkey->window.key};
+
+    if (length < MIN_KERNEL_COPY &&
+        !(is_read && (peer->is_absent || !ucs_list_is_empty(&peer->queue)))) {
+        return 0;
+    }
+    if (ucp_copy_shared(peer, &copy) != UCS_OK) {
+        return 0;
+    }
+    count_access(peer, access->direction, length);
+    return 1;
+}
+
+static void copy_mapped(const access_t *access, ucp_request_t *req)
+{
+    char *remote = ucp_rkey_local(access->rkey, access->address);
+
+    if (access->direction == UCT_COPY_READ) {
+        ucp_dt_iter_unpack(&req->iter, remote, req->iter.length);
+    } else {
+        ucp_dt_iter_pack_all(&req->iter, remote);
+    }
+    count_access(access->ep->peer, access->direction, req->iter.length);
+    ucp_request_complete(req, req->iter.status);
+}
+
+static ucs_status_ptr_t access_by_request(const access_t *access, const ucp_rma_header_t *header,
+                                          int is_local, const ucp_request_param_t *param)
+{
+    int is_read = access->direction == UCT_COPY_READ;
+    ucp_request_t *req = ucp_request_new(access->ep->worker, param, UCP_REQUEST_SEND);
+
+    if (req == NULL) {
+        return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+    }
+    ucs_status_t status =
+        ucp_dt_iter_init(&req->iter, access->buffer, access->count, ucp_param_datatype(param),
+                         is_read ? UCP_DT_UNPACK : UCP_DT_PACK);
+    size_t length = req->iter.length;
+    if (status != UCS_OK) {
+        return ucp_request_abandon(req, status);
+    }
+    if (length == 0) {
+        ucp_request_complete(req, UCS_OK);
+        return ucp_request_result(req, param);
+    }
+    status = access->rkey ? ucp_window_check(&access->rkey->window, access->address, length,
+                                             right_for(access->direction))
+                          : UCS_ERR_INVALID_PARAM;
+    if (status != UCS_OK) {
+        ucp_request_abandon(req, status);
+        return ucp_rma_refuse(status, access->rkey, access->address, length);
+    }
+
+    if (is_local && access->rkey->mapping.address != NULL) {
+        copy_mapped(access, req);
+        return ucp_request_result(req, param);
+    }
+    req->send.header.rma = *header;
+    req->send.header.rma.length = req->info.length = length;
+    if (is_read) {
+        req->flags |=
+            UCP_REQUEST_AWAITS |
+            (is_local && req->iter.type == UCP_DATATYPE_CONTIG ? UCP_REQUEST_TAKEOVER : 0);
+    }
+    return ucp_send_request(access->ep, req, is_read ? UCP_KIND_GET : UCP_KIND_PUT, param);
+}
+
+static UCS_F_NOINLINE ucs_status_ptr_t access_otherwise(const access_t *access,
+                                                        const ucp_request_param_t *param)
+{
+    ucp_ep_t *ep = access->ep;
+    const ucp_rkey_t *rkey = access->rkey;
+    ucp_datatype_t datatype = ucp_param_datatype(param);
+    size_t length = access->count * ucp_dt_element_size(datatype);
+    ucp_rma_header_t header = {.key = rkey ? rkey->window.key : 0, .address = access->address};
+
+    if (!(ep->worker->features & UCP_FEATURE_RMA)) {
+        return UCS_STATUS_PTR(ucp_refuse_feature(UCP_FEATURE_RMA));
+    }
+
+    int is_local =
+        ucp_rma_may_bypass(ep) && ep->peer->link != NULL && ep->peer->link->ops->copy != NULL;
+    if (ucp_dt_is_contig(datatype) && length > 0 && rkey != NULL &&
+        ucp_window_check(&rkey->window, access->address, length, right_for(access->direction)) ==
+            UCS_OK) {
+        if ((is_local && copy_by_link(access, length)) ||
+            (access->direction == UCT_COPY_WRITE && !(is_local && rkey->mapping.address != NULL) &&
+             ucp_rma_write_direct(ep, UCP_KIND_PUT, &header, access->buffer, length))) {
+            return ucp_request_needless(ep->worker, param);
+        }
+    }
+    return access_by_request(access, &header, is_local, param);
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_ptr_t access_memory(const access_t *access,
+                                                          const ucp_request_param_t *param)
+{
+    ucp_ep_t *ep = access->ep;
+    ucp_worker_t *worker = ep->worker;
+    const ucp_rkey_t *rkey = access->rkey;
+    ucp_datatype_t datatype = ucp_param_datatype(param);
+    size_t length = access->count * ucp_dt_element_size(datatype);
+
+    ucp_worker_lock(worker);
+    if (ucs_unlikely(rkey == NULL || rkey->mapping.address == NULL || !ucp_dt_is_contig(datatype) ||
+                     length >= MIN_SHARED_COPY || ep->peer->is_fenced || ep->status != UCS_OK ||
+                     !(worker->features & UCP_FEATURE_RMA) ||
+                     ucp_window_check(&rkey->window, access->address, length,
+                                      right_for(access->direction)) != UCS_OK)) {
+        access_t copy = *access; /* so that the fast path need not keep it in memory */
+        return ucp_worker_leave(worker, access_otherwise(&copy, param));
+    }
+
+    void *remote = ucp_rkey_local(rkey, access->address);
+    count_access(ep->peer, access->direction, length);
+    if (access->direction == UCT_COPY_READ) {
+        ucs_copy(access->buffer, remote, length);
+    } else {
+        ucs_copy(remote, access->buffer, length);
+    }
+    return ucp_worker_leave(worker, ucp_request_needless(worker, param));
+}
+
+ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint64_t address,
+                             ucp_rkey_h rkey, const ucp_request_param_t *param)
+{
+    return access_memory(&(access_t){ep, (void *)buffer, count, address, rkey, UCT_COPY_WRITE},
+                         param);
+}
+
+ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t address,
+                             ucp_rkey_h rkey, const ucp_request_param_t *param)
+{
+    return access_memory(&(access_t){ep, buffer, count, address, rkey, UCT_COPY_READ}, param);
+}

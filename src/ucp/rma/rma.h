@@ -1,0 +1,69 @@
+/*
+ * Remote memory access. Mapped memory is reached by loads and stores, other memory on this host by
+ * the link's copy if it is large, and all else by messages that the owner checks.
+ *
+ * Messages that write are not answered one by one. The target counts them, and reports its count
+ * unasked, so that a flush never needs a target that has stopped progressing after serving them.
+ */
+#ifndef UCP_RMA_RMA_H
+#define UCP_RMA_RMA_H
+
+#include <ucp/proto/send.h>
+#include <ucp/rma/memory.h>
+
+/* The initiator. */
+
+/* Says why an access was refused before it left, and returns the call's result. */
+ucs_status_ptr_t ucp_rma_refuse(ucs_status_t status, const ucp_rkey_t *rkey, uint64_t address,
+                                size_t length) __attribute__((cold));
+
+/* Whether an access may bypass the link's queue, and so overtake what is in it. */
+int ucp_rma_pass_fence(ucp_peer_t *peer);
+
+static UCS_F_ALWAYS_INLINE int ucp_rma_may_bypass(const ucp_ep_t *ep)
+{
+    return ucs_likely(ep->status == UCS_OK) &&
+           (ucs_likely(!ep->peer->is_fenced) || ucp_rma_pass_fence(ep->peer));
+}
+
+static UCS_F_ALWAYS_INLINE void *ucp_rkey_local(const ucp_rkey_t *rkey, uint64_t address)
+{
+    return (char *)rkey->mapping.address + (address - rkey->window.address);
+}
+
+/* Sends a put or a non-fetching atomic with no request. Returns 0 if the link did not take it. */
+int ucp_rma_write_direct(ucp_ep_t *ep, ucp_kind_t kind, const ucp_rma_header_t *header,
+                         const void *data, size_t length);
+
+/* Counts a request whose first record has just been sent. */
+void ucp_rma_note_sent(ucp_peer_t *peer, ucp_request_t *req);
+
+/* Does the gets that their targets have left waiting. */
+unsigned ucp_rma_take_over(ucp_worker_t *worker);
+
+/* The target. */
+
+void ucp_rma_on_put(ucp_peer_t *peer, const ucp_message_t *message);
+void ucp_rma_on_get(ucp_peer_t *peer, const ucp_message_t *message);
+void ucp_rma_on_atomic(ucp_peer_t *peer, const ucp_message_t *message);
+void ucp_rma_send_acks(ucp_worker_t *worker);
+
+/* Flushing. */
+
+/* Queues a flush behind all that was issued to the peer. ep and parent may be NULL. */
+void ucp_flush_start(ucp_peer_t *peer, ucp_request_t *req, ucp_ep_t *ep, ucp_request_t *parent);
+/* For a flush that has reached the head of the queue. */
+void ucp_flush_await(ucp_peer_t *peer, ucp_request_t *req);
+void ucp_flush_end(ucp_request_t *req, ucs_status_t status);
+void ucp_flush_complete_ready(ucp_peer_t *peer);
+void ucp_flush_on_ack(ucp_peer_t *peer, const ucp_message_t *message);
+int ucp_flush_writes_are_served(ucp_peer_t *peer, uint64_t count);
+
+static UCS_F_ALWAYS_INLINE void ucp_flush_check(ucp_peer_t *peer)
+{
+    if (!ucs_list_is_empty(&peer->flushes)) {
+        ucp_flush_complete_ready(peer);
+    }
+}
+
+#endif

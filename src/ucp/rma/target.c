@@ -1,0 +1,134 @@
+/* The owner's side: each access that arrives as a message is checked against its key. */
+#include <ucp/rma/rma.h>
+
+#include <ucs/sys/atomic.h>
+
+static ucs_status_t check(ucp_peer_t *peer, const ucp_rma_header_t *header, size_t length,
+                          unsigned rights)
+{
+    return ucp_memory_check(peer->worker->context, header->key, header->address, length, rights);
+}
+
+static void count_write(ucp_peer_t *peer, ucs_status_t status)
+{
+    peer->serving.served++;
+    if (ucs_unlikely(status != UCS_OK)) {
+        peer->serving.refusal = peer->serving.served << 8 | (uint8_t)status;
+    }
+    ucp_list_join_once(&peer->worker->owed_acks, &peer->in_owed_acks);
+    ucp_worker_want_chores(peer->worker);
+}
+
+/* The memory may be unmapped between two parts of a long put. */
+static ucp_dt_iter_t *put_destination(ucp_peer_t *peer)
+{
+    return ucp_ids_find(&peer->worker->context->memory_keys, peer->inflow.token)
+               ? &peer->inflow.memory
+               : NULL;
+}
+
+/* A put that its own sender cut off is no fault of the others. */
+static void finish_put(ucp_peer_t *peer, void *target UCS_V_UNUSED, ucs_status_t status)
+{
+    count_write(peer, status == UCS_OK && ucp_dt_iter_left(&peer->inflow.memory) > 0
+                          ? UCS_ERR_INVALID_ADDR
+                          : UCS_OK);
+}
+
+static const ucp_sink_t put_sink = {.destination = put_destination, .finish = finish_put};
+
+void ucp_rma_on_put(ucp_peer_t *peer, const ucp_message_t *message)
+{
+    const ucp_rma_header_t *header = message->header;
+    ucs_status_t status = check(peer, header, message->length, UCP_MEM_MAP_PROT_REMOTE_WRITE);
+
+    if (status == UCS_OK && message->form == UCP_FORM_LONG) {
+        peer->inflow.token = header->key;
+        ucp_inflow_to_memory(&peer->inflow, &put_sink, NULL, (void *)header->address);
+        return;
+    }
+    if (status == UCS_OK) {
+        ucs_copy((void *)header->address, message->data, message->size);
+    }
+    count_write(peer, status);
+}
+
+void ucp_rma_on_get(ucp_peer_t *peer, const ucp_message_t *message)
+{
+    const ucp_rma_header_t *header = message->header;
+    ucs_status_t status = check(peer, header, header->length, UCP_MEM_MAP_PROT_REMOTE_READ);
+    const void *source = (const void *)header->address;
+
+    if (status == UCS_OK && header->length <= peer->lane->limits.whole &&
+        ucp_send_at_once(peer, UCP_KIND_DATA, &header->request, source, header->length)) {
+        return;
+    }
+
+    ucp_request_t *req =
+        status == UCS_OK ? ucp_request_new(peer->worker, NULL, UCP_REQUEST_SEND) : NULL;
+    if (req == NULL) {
+        ucp_send_answer(peer, header->request, status == UCS_OK ? UCS_ERR_NO_MEMORY : status);
+        return;
+    }
+    ucp_send_bind(req, NULL);
+    ucp_dt_iter_init_bytes(&req->iter, source, header->length);
+    req->flags |= UCP_REQUEST_GUARDED;
+    req->send.guard = header->key;
+    req->send.header.word = header->request;
+    ucp_send_start(peer, req, UCP_KIND_DATA);
+}
+
+void ucp_rma_on_atomic(ucp_peer_t *peer, const ucp_message_t *message)
+{
+    const ucp_rma_header_t *header = message->header;
+    int fetches = header->request != UCP_ID_NONE;
+    size_t size = header->size == sizeof(uint32_t) ? sizeof(uint32_t) : sizeof(uint64_t);
+    ucs_status_t status =
+        header->size != size || header->address % size != 0 || header->op >= UCS_ATOMIC_LAST
+            ? UCS_ERR_INVALID_PARAM
+            : check(peer, header, size,
+                    UCP_MEM_MAP_PROT_REMOTE_WRITE | (fetches ? UCP_MEM_MAP_PROT_REMOTE_READ : 0));
+    uint64_t old;
+
+    if (status == UCS_OK) {
+        ucs_word_store(&old, size,
+                       ucs_atomic_apply(header->op, (void *)header->address, size, header->value,
+                                        header->expected));
+    }
+    if (!fetches) {
+        count_write(peer, status);
+    } else if (status == UCS_OK) {
+        ucp_send_control(peer, UCP_KIND_DATA, &header->request, &old, size);
+    } else {
+        ucp_send_answer(peer, header->request, status);
+    }
+}
+
+/* On a board the count costs a store, and a message goes only to an initiator that waits for it. */
+static void acknowledge(ucp_peer_t *peer)
+{
+    ucp_board_t *board = peer->link->board_in;
+
+    if (board != NULL) {
+        atomic_store_explicit(&board->refusal, peer->serving.refusal, memory_order_relaxed);
+        /* Pairs with the store of wants_ack, and the load after it, in is_done(). */
+        atomic_store(&board->served, peer->serving.served);
+        if (!atomic_load(&board->wants_ack)) {
+            return;
+        }
+        atomic_store(&board->wants_ack, 0);
+    }
+    ucp_send_control(peer, UCP_KIND_ACK | UCT_LINK_MORE, &peer->serving, NULL, 0);
+}
+
+void ucp_rma_send_acks(ucp_worker_t *worker)
+{
+    while (!ucs_list_is_empty(&worker->owed_acks)) {
+        ucp_peer_t *peer = ucs_list_head(&worker->owed_acks, ucp_peer_t, in_owed_acks);
+
+        ucs_list_del_init(&peer->in_owed_acks);
+        if (peer->link != NULL) {
+            acknowledge(peer);
+        }
+    }
+}

@@ -1,0 +1,209 @@
+/* Tagged messages meet their receives, whichever comes first. */
+#include <ucp/tag/tag.h>
+
+#include <ucp/core/desc.h>
+#include <ucp/proto/rendezvous.h>
+
+/* The receive has all the data that it will get. */
+static UCS_F_ALWAYS_INLINE void finish(ucp_peer_t *peer, ucp_request_t *req, uint64_t sync)
+{
+    if (ucs_unlikely(sync != UCP_ID_NONE)) {
+        ucp_rendezvous_answer(peer, req, sync);
+    } else {
+        ucp_request_complete(req, ucp_request_received(req));
+    }
+}
+
+static void finish_request(ucp_peer_t *peer, void *req, ucs_status_t status)
+{
+    if (status == UCS_OK) {
+        finish(peer, req, peer->inflow.token);
+    } else {
+        ucp_request_complete(req, status);
+    }
+}
+
+static void finish_desc(ucp_peer_t *peer UCS_V_UNUSED, void *target, ucs_status_t status)
+{
+    ucp_desc_t *desc = target;
+
+    desc->flags &= ~UCP_DESC_FILLING;
+    desc->status = status;
+}
+
+const ucp_sink_t ucp_tag_request_sink = {.finish = finish_request};
+static const ucp_sink_t desc_sink = {.finish = finish_desc};
+
+static void keep_unexpected(ucp_peer_t *peer, const ucp_message_t *message, ucp_tag_t tag,
+                            uint64_t sync)
+{
+    ucp_desc_t *desc =
+        ucp_desc_new(peer->worker, message->offer ? sizeof(ucp_offer_t) : message->length, 1);
+
+    if (ucs_unlikely(desc == NULL)) {
+        ucp_peer_reject(peer, UCS_ERR_NO_MEMORY);
+        return;
+    }
+    desc->length = message->length;
+    desc->sync = sync;
+    if (message->form != UCP_FORM_WHOLE || sync != UCP_ID_NONE) {
+        desc->peer = ucp_peer_hold(peer);
+    }
+
+    if (message->form == UCP_FORM_WHOLE) {
+        ucs_copy(desc + 1, message->data, message->size);
+    } else if (message->offer != NULL) {
+        desc->flags = UCP_DESC_OFFER;
+        *(ucp_offer_t *)(desc + 1) = *message->offer;
+    } else {
+        desc->flags = UCP_DESC_FILLING;
+        ucp_inflow_to_memory(&peer->inflow, &desc_sink, desc, desc + 1);
+    }
+    desc->arrived.tag = tag;
+    ucp_tag_arrived_add(&peer->worker->unexpected, &desc->arrived);
+}
+
+void ucp_tag_on_message(ucp_peer_t *peer, const ucp_message_t *message)
+{
+    const uint64_t *header = message->header;
+    uint64_t sync = message->kind == UCP_KIND_SYNC ? header[1] : UCP_ID_NONE;
+    ucp_request_t *req = ucp_tag_take_receive(&peer->worker->posted, header[0], message->length);
+
+    peer->inflow.token = sync;
+    if (req == NULL) {
+        keep_unexpected(peer, message, header[0], sync);
+    } else if (message->offer != NULL) {
+        ucp_rendezvous_accept(peer, message->offer, req);
+    } else if (message->form == UCP_FORM_LONG) {
+        ucp_inflow_direct(&peer->inflow, &ucp_tag_request_sink, req, &req->iter);
+    } else {
+        ucp_dt_iter_unpack(&req->iter, message->data, message->size);
+        finish(peer, req, sync);
+    }
+}
+
+/* The message is in no list. */
+static UCS_F_ALWAYS_INLINE ucs_status_ptr_t receive_message(ucp_request_t *req, ucp_desc_t *desc,
+                                                            const ucp_request_param_t *param)
+{
+    req->info = (ucp_tag_recv_info_t){desc->arrived.tag, desc->length};
+    if (ucs_likely(desc->flags == 0 && desc->status == UCS_OK)) {
+        ucp_dt_iter_unpack(&req->iter, desc + 1, desc->length);
+        finish(desc->peer, req, desc->sync);
+    } else if (desc->flags & UCP_DESC_OFFER) {
+        ucp_rendezvous_accept(desc->peer, (const ucp_offer_t *)(desc + 1), req);
+    } else if (desc->flags & UCP_DESC_FILLING) {
+        ucp_inflow_redirect(&desc->peer->inflow, &ucp_tag_request_sink, req);
+    } else {
+        ucp_request_complete(req, desc->status);
+    }
+    ucp_desc_free(desc);
+
+    if (req->status != UCS_INPROGRESS && (param->op_attr_mask & UCP_OP_ATTR_FIELD_RECV_INFO)) {
+        *param->recv_info.tag_info = req->info;
+    }
+    return ucp_request_result(req, param);
+}
+
+static UCS_F_ALWAYS_INLINE ucp_desc_t *find_message(ucp_worker_t *worker, ucp_tag_t tag,
+                                                    ucp_tag_t mask)
+{
+    /* The link is the descriptor's first field, so NULL stays NULL. */
+    return (ucp_desc_t *)ucp_tag_arrived_find(&worker->unexpected, tag, mask);
+}
+
+static UCS_F_NOINLINE ucs_status_ptr_t receive_unexpected(ucp_request_t *req, ucp_desc_t *desc,
+                                                          const ucp_request_param_t *param)
+{
+    if ((param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) &&
+        (desc == NULL || desc->flags != 0 || desc->sync != UCP_ID_NONE)) {
+        return ucp_request_abandon(req, UCS_ERR_NO_RESOURCE);
+    }
+    ucp_tag_arrived_remove(&req->worker->unexpected, &desc->arrived);
+    return receive_message(req, desc, param);
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_ptr_t post(ucp_worker_t *worker, void *buffer, size_t count,
+                                                 ucp_tag_t tag, ucp_tag_t mask,
+                                                 const ucp_request_param_t *param)
+{
+    ucp_request_t *req = ucp_request_for(worker, param, UCP_REQUEST_TAG_RECV, buffer, count);
+
+    if (ucs_unlikely(UCS_PTR_IS_ERR(req))) {
+        return req;
+    }
+
+    ucp_desc_t *desc = find_message(worker, tag, mask);
+    if (desc != NULL || ucs_unlikely(param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)) {
+        return receive_unexpected(req, desc, param);
+    }
+    req->flags |= UCP_REQUEST_POSTED;
+    req->posted.tag = tag;
+    req->posted.mask = mask;
+    ucp_tag_posted_add(&worker->posted, &req->posted);
+    return ucp_request_hand_out(req, param);
+}
+
+ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag,
+                                  ucp_tag_t mask, const ucp_request_param_t *param)
+{
+    if (ucs_unlikely(!(worker->features & UCP_FEATURE_TAG))) {
+        return UCS_STATUS_PTR(ucp_refuse_feature(UCP_FEATURE_TAG));
+    }
+    ucp_worker_lock(worker);
+    return ucp_worker_leave(worker, post(worker, buffer, count, tag, mask, param));
+}
+
+ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t mask, int remove,
+                                   ucp_tag_recv_info_t *info)
+{
+    if (ucs_unlikely(!(worker->features & UCP_FEATURE_TAG))) {
+        ucp_refuse_feature(UCP_FEATURE_TAG);
+        return NULL;
+    }
+
+    ucp_worker_lock(worker);
+    ucp_desc_t *desc = find_message(worker, tag, mask);
+    if (desc != NULL) {
+        *info = (ucp_tag_recv_info_t){desc->arrived.tag, desc->length};
+        if (remove) {
+            ucp_tag_arrived_remove(&worker->unexpected, &desc->arrived);
+            ucs_list_add_tail(&worker->held_descs, &desc->link);
+        }
+    }
+    return ucp_worker_leave(worker, desc);
+}
+
+ucs_status_ptr_t ucp_tag_msg_recv_nbx(ucp_worker_h worker, void *buffer, size_t count,
+                                      ucp_tag_message_h desc, const ucp_request_param_t *param)
+{
+    if (desc == NULL) {
+        return ucp_refuse_ptr("ucp_tag_msg_recv needs a message that a probe has removed");
+    }
+
+    ucp_worker_lock(worker);
+    ucp_request_t *req = ucp_request_for(worker, param, UCP_REQUEST_TAG_RECV, buffer, count);
+    if (UCS_PTR_IS_ERR(req)) {
+        return ucp_worker_leave(worker, req);
+    }
+    ucs_list_del(&desc->link);
+    return ucp_worker_leave(worker, receive_message(req, desc, param));
+}
+
+void ucp_tag_cleanup(ucp_worker_t *worker)
+{
+    ucp_request_t *req;
+    ucp_desc_t *desc;
+
+    while (worker->posted.length > 0) {
+        ucp_tag_t tag = ucs_list_head(&worker->posted.list, ucp_tag_posted_t, link)->tag;
+
+        req = ucp_tag_take_receive(&worker->posted, tag, 0);
+        req->cb.send = NULL;
+        ucp_request_abandon(req, UCS_ERR_CANCELED);
+    }
+    while ((desc = find_message(worker, 0, 0)) != NULL) {
+        ucp_tag_arrived_remove(&worker->unexpected, &desc->arrived);
+        ucp_desc_free(desc);
+    }
+}

@@ -1,0 +1,163 @@
+/* A worker's address: a header, then an entry for each lane. It may lie at any alignment. */
+#include <ucp/wireup/wireup.h>
+
+#include <stdlib.h>
+
+#define ADDRESS_MAGIC 0x01415054u /* "TPA" and a version */
+
+typedef struct {
+    uint32_t magic;
+    uint16_t length;
+    uint16_t length_inverted; /* so that a damaged length is not followed */
+    uint16_t checksum;        /* of what follows */
+    uint64_t id;
+} UCS_S_PACKED header_t;
+
+/* The two addresses follow it. */
+typedef struct {
+    uint16_t transport;
+    uint8_t device_length;
+    uint8_t iface_length;
+} UCS_S_PACKED entry_t;
+
+static uint16_t transport_code(const ucp_lane_t *lane)
+{
+    const char *name = lane->resource->transport->name;
+
+    return ucp_checksum(name, strlen(name));
+}
+
+static uint16_t checksum(const header_t *header)
+{
+    return ucp_checksum((const char *)header + offsetof(header_t, id),
+                        header->length - offsetof(header_t, id));
+}
+
+ucs_status_t ucp_address_pack(const ucp_worker_t *worker, unsigned flags, ucp_address_t **address_p,
+                              size_t *length_p)
+{
+    char buffer[sizeof(header_t) + UCP_MAX_LANES * (sizeof(entry_t) + 2 * UCT_IFACE_MAX_ADDRESS)];
+    size_t length = sizeof(header_t);
+
+    for (unsigned i = 0; i < worker->num_lanes; i++) {
+        const ucp_lane_t *lane = &worker->lanes[i];
+        entry_t *entry = (entry_t *)(buffer + length);
+        char *device = (char *)(entry + 1);
+        uct_iface_attr_t attr;
+
+        if ((flags & UCP_WORKER_ADDRESS_FLAG_NET_ONLY) &&
+            lane->iface->transport->device_type != UCT_DEVICE_TYPE_NET) {
+            continue;
+        }
+        uct_iface_query(&lane->iface->super, &attr);
+        *entry = (entry_t){transport_code(lane), attr.device_addr_len,
+                           attr.iface_addr_len - sizeof(worker->id)};
+        lane->iface->transport->get_address(lane->iface, device, device + entry->device_length);
+        length += sizeof(*entry) + entry->device_length + entry->iface_length;
+    }
+
+    header_t *header = (header_t *)buffer;
+    *header = (header_t){ADDRESS_MAGIC, length, ~length, 0, worker->id};
+    header->checksum = checksum(header);
+    *address_p = malloc(length);
+    if (*address_p == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    memcpy(*address_p, buffer, length);
+    *length_p = length;
+    return UCS_OK;
+}
+
+static ucs_status_t check(const header_t *header, size_t max_length)
+{
+    if (header == NULL || max_length < sizeof(*header) || header->magic != ADDRESS_MAGIC) {
+        return ucp_refuse("the worker address is not from this version of Tern; it may be UCX's, "
+                          "but both ends must run the same library");
+    }
+    if ((header->length ^ header->length_inverted) != UINT16_MAX ||
+        header->length < sizeof(*header) || header->length > max_length ||
+        header->checksum != checksum(header)) {
+        return ucp_refuse("the worker address is damaged or cut short");
+    }
+    return UCS_OK;
+}
+
+/* Why the lane cannot reach the worker, or NULL after filling in its address on that lane. */
+static const char *try_lane(const ucp_lane_t *lane, const header_t *header,
+                            uct_link_address_t *address)
+{
+    const char *reason = "the peer does not offer it";
+    const char *end = (const char *)header + header->length;
+
+    for (const char *next = (const char *)(header + 1); end - next >= (ptrdiff_t)sizeof(entry_t);) {
+        const entry_t *entry = (const entry_t *)next;
+        const char *device = next + sizeof(*entry);
+
+        if (entry->device_length + entry->iface_length > end - device) {
+            break;
+        }
+        next = device + entry->device_length + entry->iface_length;
+        if (entry->transport == transport_code(lane)) {
+            *address = (uct_link_address_t){header->id, device, entry->device_length,
+                                            device + entry->device_length, entry->iface_length};
+            if ((reason = lane->iface->transport->why_unreachable(lane->iface, address)) == NULL) {
+                break;
+            }
+        }
+    }
+    return reason;
+}
+
+ucs_status_t ucp_address_connect(ucp_worker_t *worker, const ucp_address_t *packed,
+                                 size_t max_length, ucp_peer_t **peer_p)
+{
+    const header_t *header = (const header_t *)packed;
+    const char *reasons[UCP_MAX_LANES];
+    char text[512] = "";
+    uct_link_address_t address;
+    uct_link_t *link;
+    ucs_status_t status = check(header, max_length);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+    for (unsigned i = 0; i < worker->num_lanes; i++) {
+        if ((reasons[i] = try_lane(&worker->lanes[i], header, &address)) != NULL) {
+            continue;
+        }
+        if ((status = uct_link_open(worker->lanes[i].iface, &address, &link)) != UCS_OK) {
+            return status;
+        }
+        *peer_p = ucp_peer_of(link);
+        return *peer_p ? UCS_OK : UCS_ERR_NO_MEMORY;
+    }
+
+    for (unsigned i = 0; i < worker->num_lanes; i++) {
+        ucs_string_append(text, sizeof(text), "%s: %s; ", worker->lanes[i].iface->transport->name,
+                          reasons[i]);
+    }
+    ucs_error("cannot reach worker %016lx: %scheck UCX_TLS and UCX_NET_DEVICES at both ends",
+              header->id, text);
+    return UCS_ERR_UNREACHABLE;
+}
+
+ucs_status_t ucp_worker_address_query(ucp_address_t *address, ucp_worker_address_attr_t *attr)
+{
+    ucs_status_t status = check((const header_t *)address, SIZE_MAX);
+
+    if (status == UCS_OK && (attr->field_mask & UCP_WORKER_ADDRESS_ATTR_FIELD_UID)) {
+        attr->worker_uid = ((const header_t *)address)->id;
+    }
+    return status;
+}
+
+ucs_status_t ucp_worker_get_address(ucp_worker_h worker, ucp_address_t **address_p,
+                                    size_t *length_p)
+{
+    return ucp_address_pack(worker, 0, address_p, length_p);
+}
+
+void ucp_worker_release_address(ucp_worker_h worker UCS_V_UNUSED, ucp_address_t *address)
+{
+    free(address);
+}
