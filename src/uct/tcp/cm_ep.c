@@ -4,7 +4,6 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/sock.h>
-#include <ucs/sys/sys.h>
 
 #include <errno.h>
 #include <stdlib.h>
@@ -230,7 +229,7 @@ static ucs_status_t start_client(ep_t *ep, const uct_ep_params_t *params)
     int fd = uct_tcp_socket(server->addr->sa_family);
     if (fd < 0) {
         ucs_error("tcp: cannot create a socket: %m; check ulimit -n and the address family");
-        return ucs_status_from_errno(errno);
+        return UCS_ERR_IO_ERROR;
     }
     status = open_dialog(ep, fd);
     if (status == UCS_OK && has(params, UCT_EP_PARAM_FIELD_LOCAL_SOCKADDR)) {

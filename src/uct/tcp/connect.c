@@ -6,7 +6,6 @@
 #include <ucs/sys/sock.h>
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define BULK_SIZE (24 * 1024) /* from here, copying a payload costs more than another read */
+#define BULK_SIZE (64 * 1024) /* from here, copying a payload costs more than another read */
 #define PEEK_SIZE 256         /* enough for the headers that lead to the next payload */
 #define MAX_READS 8           /* before other links have their turn */
 
@@ -69,7 +69,7 @@ static struct iovec find_place(uct_tcp_link_t *link)
     const uct_link_client_t *client = link->super.iface->client;
     struct iovec place = {NULL, 0};
 
-    if (link->rx.payload > 0 && link->rx.bulk && client->place != NULL) {
+    if (link->rx.payload > 0 && client->place != NULL) {
         place.iov_base = client->place(&link->super, &place.iov_len);
         place.iov_len = place.iov_base != NULL ? ucs_min(place.iov_len, link->rx.payload) : 0;
     }

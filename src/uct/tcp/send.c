@@ -12,7 +12,7 @@
 #include <poll.h>
 #include <stdlib.h>
 
-#define BATCH_SIZE   (128 * 1024ul) /* what a burst may stage */
+#define BATCH_SIZE   (256 * 1024ul) /* what a burst may stage */
 #define MIN_STAGE    1024ul
 #define GATHER_SIZE  512 /* up to here, a copy is cheaper than sendmsg's vector */
 #define BURST_GAP_US 30
