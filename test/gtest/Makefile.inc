@@ -7,9 +7,15 @@ list-gtest-programs:
 	@printf '%s\n' $(gtest_programs)
 .PHONY: gtest-programs list-gtest-programs
 
+check_PROGRAMS += test/gtest/ucm_tests
+test_gtest_ucm_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
+test_gtest_ucm_tests_LDADD = src/ucm/libucm.la -lgtest_main $(GTEST_LIBS)
+test_gtest_ucm_tests_SOURCES = test/gtest/ucm/event.cc
+
 check_PROGRAMS += test/gtest/ucs_tests
 test_gtest_ucs_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 test_gtest_ucs_tests_LDADD = src/ucs/libucs.la -lgtest_main $(GTEST_LIBS)
 test_gtest_ucs_tests_SOURCES = \
     test/gtest/ucs/async.cc \
-    test/gtest/ucs/datastruct.cc
+    test/gtest/ucs/datastruct.cc \
+    test/gtest/ucs/sys.cc
