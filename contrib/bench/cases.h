@@ -1,0 +1,8 @@
+#ifndef BENCH_CASES_H
+#define BENCH_CASES_H
+
+#include "loop.h"
+
+extern const loop_case_t message_cases[], rma_cases[], floor_cases[];
+
+#endif

@@ -1,0 +1,70 @@
+"""A library with its settings, and the processes that run cases on it."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from catalog import Case
+
+UCX_TUNING = {
+    "shm": {"UCX_MM_ERROR_HANDLING": "y", "UCX_RNDV_THRESH": "32k"},
+    "tcp": {
+        "UCX_RNDV_SCHEME": "put_zcopy",
+        "UCX_TCP_TX_SEG_SIZE": "256k",
+        "UCX_TCP_RX_SEG_SIZE": "256k",
+        "UCX_RNDV_THRESH": "256k",
+    },
+}
+# Spares UCX a fixed wait of 0.4 s in each process as it loads.
+UCX_QUICK_LOAD = {"UCX_MEM_BISTRO_GRACE_DURATION": "0"}
+
+
+class CaseFailed(Exception):
+    pass
+
+
+class Contender:
+    """Keeps a pair of processes asleep between cases, so that rivals can run close in time."""
+
+    def __init__(self, name: str, programs: Path, prefix: Path, settings: dict[str, str]) -> None:
+        self.name = name
+        self.programs = programs
+        self.lib = (prefix / "lib").resolve()
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith("UCX_")}
+        self.env = inherited | settings | {"LD_LIBRARY_PATH": str(self.lib)}
+        self.pair: subprocess.Popen[str] | None = None
+
+    def measure(self, case: Case, milliseconds: float) -> float:
+        """The cost of one operation. With no time to spend, the case checks every byte instead."""
+        if case.program == "cost":
+            command = [str(self.programs / "cost"), case.name]
+            done = subprocess.run(command, env=self.env, stdout=subprocess.PIPE, text=True)
+            reply = done.stdout
+        else:
+            reply = self.ask(case, milliseconds)
+        fields = reply.strip().split(maxsplit=2)
+        if len(fields) != 3 or not fields[0][0].isdigit():
+            self.stop()
+            raise CaseFailed(f"{case.name} failed on {self.name}: {reply.strip() or 'no result'}")
+        if Path(fields[2]).resolve().parent != self.lib:
+            raise SystemExit(f"{self.name} ran on {fields[2]}, which is not in {self.lib}")
+        return float(fields[0])
+
+    def ask(self, case: Case, milliseconds: float) -> str:
+        if self.pair is None:
+            self.pair = subprocess.Popen(
+                [str(self.programs / case.program)],
+                env=self.env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+            )
+        assert self.pair.stdin and self.pair.stdout
+        print(case.name, milliseconds, file=self.pair.stdin, flush=True)
+        return self.pair.stdout.readline()
+
+    def stop(self) -> None:
+        if self.pair is not None:
+            self.pair.terminate()
+            self.pair.communicate()
+            self.pair = None

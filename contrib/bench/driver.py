@@ -1,0 +1,135 @@
+"""Runs each case on Tern, on UCX and with no library, and prints them side by side."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from itertools import groupby
+from pathlib import Path
+
+from catalog import K, M, Case, all_cases
+from contender import UCX_QUICK_LOAD, UCX_TUNING, CaseFailed, Contender
+from report import HEADER, TARGETS, Result, row
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build" / "bench"
+
+
+def size_list(text: str) -> list[int]:
+    sizes = []
+    for item in text.split(","):
+        match = re.fullmatch(r"\s*(\d+)\s*([km]?)(?:i?b)?\s*", item.lower())
+        size = int(match[1]) * {"": 1, "k": K, "m": M}[match[2]] if match else 0
+        if not 8 <= size <= 4 * M:
+            raise argparse.ArgumentTypeError(f"{item!r} is not a size from 8 to 4M")
+        sizes.append(size)
+    return sizes
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 10_000:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 10000")
+    return int(text)
+
+
+def expression(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text!r}: {error}") from error
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="contrib/bench/run", description=__doc__)
+    add = parser.add_argument
+    add("--prefix", type=Path, help="an installed Tern (default: build this tree)")
+    add("--only", type=expression, default="", metavar="REGEX", help="as in 'shm/tag/lat/8$'")
+    add("--sizes", type=size_list, help="sizes in place of the usual ones, as in 8,3000,64k")
+    add("--rounds", type=positive, default=5, help="paired runs of each case (default: 5)")
+    add("--time", type=positive, default=15, metavar="MS", help="length of a run (default: 15)")
+    add("--list", action="store_true", help="print the names of the cases")
+    # Set when the driver runs itself again, in a network namespace, with everything built.
+    add("--ucx", type=Path, help=argparse.SUPPRESS)
+    return parser.parse_args()
+
+
+def conda_env(name: str) -> str:
+    return subprocess.check_output([ROOT / "contrib/conda-env", name], text=True).strip()
+
+
+def build_and_isolate(prefix: Path | None, cases: list[Case]) -> None:
+    ucx = conda_env("ucx")
+    goals = sorted({"ucp"} | {case.program for case in cases}) + ([] if prefix else ["tern"])
+    BUILD.mkdir(parents=True, exist_ok=True)
+    make = ["make", "-s", "-C", str(BUILD), "-f", str(ROOT / "contrib/bench/programs.mk")]
+    subprocess.run([*make, f"UCX={ucx}", *goals], stdout=sys.stderr, check=True)
+    unshare = ["unshare", "--net"] + (["--map-root-user"] if os.geteuid() else [])
+    shell = ["sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    os.execvp("unshare", [*unshare, *shell, sys.executable, "-B", *sys.argv, "--ucx", ucx])
+
+
+def run_round(
+    result: Result, tern: Contender, peers: list[Contender], bare: Contender, time: int
+) -> None:
+    case, first = result.case, not result.tern
+    turns = [(peer, case, result.peers.setdefault(peer.name, [])) for peer in peers]
+    turns.insert(1, (tern, case, result.tern))
+    turns += [(bare, way, result.floors.setdefault(way.operation, [])) for way in case.floors()]
+    for contender, what, _ in turns if first and case.program != "cost" else []:
+        contender.measure(what, 0)
+    for contender, what, costs in turns[:: -1 if len(result.tern) % 2 else 1]:
+        costs.append(contender.measure(what, time))
+
+
+def run_group(cases: list[Case], options: argparse.Namespace) -> list[Result]:
+    """Runs cases of one program and transport, and leaves out those that fail."""
+    tern = Contender("Tern", BUILD, options.prefix or BUILD / "prefix", {})
+    bare = Contender("no library", BUILD, options.ucx, UCX_QUICK_LOAD)
+    peers = [Contender("default", BUILD, options.ucx, UCX_QUICK_LOAD)]
+    if tuning := UCX_TUNING.get(cases[0].transport):
+        peers.append(Contender("tuned", BUILD, options.ucx, UCX_QUICK_LOAD | tuning))
+    results = [Result(case) for case in cases]
+    try:
+        # A case's rounds are spread out, because the distance between the cores may drift.
+        for _ in range(options.rounds):
+            for result in list(results):
+                try:
+                    run_round(result, tern, peers, bare, options.time)
+                except CaseFailed as failure:
+                    print(failure, flush=True)
+                    results.remove(result)
+    finally:
+        for contender in (tern, bare, *peers):
+            contender.stop()
+    return results
+
+
+def main() -> int:
+    options = parse_arguments()
+    cases = [case for case in all_cases(options.sizes) if options.only.search(case.name)]
+    if not cases:
+        sys.exit(f"no case matches {options.only.pattern!r}; --list shows them")
+    if options.list:
+        print(*(case.name for case in cases), sep="\n")
+        return 0
+    if options.prefix and not (options.prefix / "lib/libucp.so.0").exists():
+        sys.exit(f"{options.prefix} has no lib/libucp.so.0; give the prefix of an installed Tern")
+    if not options.ucx:
+        build_and_isolate(options.prefix, cases)
+    print(HEADER, flush=True)
+    results: list[Result] = []
+    for _, group in groupby(cases, key=lambda case: (case.program, case.transport)):
+        for result in run_group(list(group), options):
+            print(row(result), flush=True)
+            results.append(result)
+    lines = (target.line(results, all_cases(None)) for target in TARGETS)
+    print("", *filter(None, lines), sep="\n")
+    return 0 if len(results) == len(cases) else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except subprocess.CalledProcessError as failed:
+        sys.exit(f"{failed.cmd[0]} failed; its messages are above")

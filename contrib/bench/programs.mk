@@ -1,0 +1,24 @@
+# Builds the benchmark's programs in the current directory. They are compiled against UCX, and
+# carry no library path: the same binary runs on whichever library the loader is given.
+HERE := $(dir $(lastword $(MAKEFILE_LIST)))
+ROOT := $(abspath $(HERE)/../..)
+FLAGS := -std=gnu11 -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE
+UCP = -isystem $(UCX)/include -L$(UCX)/lib -Wl,-rpath-link,$(UCX)/lib -lucp -lucs
+HEADERS := $(wildcard $(HERE)*.h)
+vpath %.c $(HERE)
+.SUFFIXES:
+
+ucp: ucp.c message.c rma.c floor.c loop.c
+cost: cost.c
+ucp cost: peer.c pair.c $(HEADERS)
+	$(CC) $(FLAGS) -o $@ $(filter %.c,$^) $(UCP)
+
+$(ROOT)/configure:
+	cd $(ROOT) && ./autogen.sh
+
+tree/Makefile: | $(ROOT)/configure
+	mkdir -p tree && cd tree && $(ROOT)/configure --quiet --prefix=$(CURDIR)/prefix
+
+.PHONY: tern
+tern: tree/Makefile
+	$(MAKE) -C tree -j$$(nproc) install >tree/install.log

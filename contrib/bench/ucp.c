@@ -1,0 +1,11 @@
+/* The UCP cases and their floors. */
+#include "cases.h"
+
+int main(int argc, char **argv)
+{
+    static const loop_case_t *const tables[] = {message_cases, rma_cases, floor_cases, NULL};
+
+    pair_fork();
+    loop_main(argc, argv, tables);
+    return 0;
+}
