@@ -10,6 +10,13 @@ BEGIN_C_DECLS
 extern int ucs_log_level_limit;
 extern const char *ucs_log_level_names[];
 
+/* Opens stdout, stderr (also for ""), or a file name pattern for appending. If that fails, it
+ * gives a message that names the variable, and stderr. */
+int ucs_log_open_output(const char *variable, const char *name);
+
+/* Applies UCX_LOG_LEVEL and UCX_LOG_FILE. */
+void ucs_log_open(ucs_log_level_t level, const char *file);
+
 /* Reads the settings if need be, and compares with UCX_LOG_LEVEL. */
 int ucs_log_check_level(ucs_log_level_t level);
 

@@ -37,6 +37,10 @@ const char *ucs_string_closest(const char *word, const char *const *candidates, 
 /* Makes a file name from a pattern: %h is the host, %p the process and %e the program. */
 void ucs_string_fill_template(const char *pattern, char *buf, size_t size);
 
+/* Reads a number, with a decimal point in any locale. Returns what follows it and any spaces, or
+ * NULL. */
+const char *ucs_string_read_number(const char *text, long double *number);
+
 /* Reads a size, such as 512, 8k, 1.5 MiB, inf or auto, into the size_t at dest. Prints nothing. */
 ucs_status_t ucs_str_to_memunits(const char *text, void *dest);
 
