@@ -1,5 +1,6 @@
 lib_LTLIBRARIES += src/ucp/libucp.la
 EXTRA_DIST += src/ucp/libucp.map
+public_header_files += ucp/api/ucp.h ucp/api/ucp_compat.h ucp/api/ucp_def.h ucp/api/ucp_version.h
 
 src_ucp_libucp_la_LDFLAGS = $(LIBRARY_LDFLAGS) -Wl,--version-script=$(srcdir)/src/ucp/libucp.map
 src_ucp_libucp_la_LIBADD = src/uct/libuct.la src/ucs/libucs.la

@@ -1,5 +1,6 @@
 lib_LTLIBRARIES += src/uct/libuct.la
 EXTRA_DIST += src/uct/libuct.map
+public_header_files += uct/api/tl.h uct/api/uct.h uct/api/uct_def.h uct/api/version.h
 
 src_uct_libuct_la_LDFLAGS = $(LIBRARY_LDFLAGS) -Wl,--version-script=$(srcdir)/src/uct/libuct.map
 src_uct_libuct_la_LIBADD = src/ucs/libucs.la

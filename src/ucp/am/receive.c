@@ -186,7 +186,7 @@ static UCS_F_NOINLINE void store(ucp_peer_t *peer, const ucp_message_t *message,
 
     envelope_t *envelope = envelope_of(desc);
     envelope->kind = message->kind;
-    ucs_copy(&envelope->header, header, ucp_header_size(message->kind));
+    memcpy(&envelope->header, header, ucp_header_size(message->kind));
     ucs_copy(envelope + 1, message->data, header->user_length);
 
     if (message->form == UCP_FORM_LONG) {

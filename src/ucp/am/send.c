@@ -18,7 +18,9 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t send_with_header(ucp_ep_t *ep,
                                                              const ucp_request_param_t *param)
 {
     uct_link_t *link = ep->peer->link;
-    size_t user_at = ucp_header_size(envelope->kind), length;
+    size_t user_at = envelope->kind == UCP_KIND_AM ? ucp_header_size(UCP_KIND_AM)
+                                                   : ucp_header_size(UCP_KIND_AM_REPLY);
+    size_t length;
     size_t data_at = user_at + ucs_align_up_pow2(envelope->header.user_length, sizeof(uint64_t));
     char *room;
 
@@ -29,7 +31,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t send_with_header(ucp_ep_t *ep,
     ucs_copy(room + data_at, buffer, length);
     memset(room + data_at - sizeof(uint64_t), 0, sizeof(uint64_t));
     ucs_copy(room + user_at, envelope->user_header, envelope->header.user_length);
-    ucs_copy(room, &envelope->header, user_at);
+    ucs_copy_ends(room, (const char *)&envelope->header, user_at, sizeof(uint64_t));
     return ucp_send_outcome(ep, link->ops->commit(link, envelope->kind, data_at + length), length,
                             param);
 }
