@@ -67,4 +67,10 @@ src_ucs_libucs_la_SOURCES = \
     src/ucs/sys/sys.c \
     src/ucs/sys/sys.h \
     src/ucs/time/time.h \
-    src/ucs/type/status.c
+    src/ucs/type/status.c \
+    src/ucs/ucc/class.c \
+    src/ucs/ucc/config.c \
+    src/ucs/ucc/memtrack.c \
+    src/ucs/ucc/profile.c \
+    src/ucs/ucc/spinlock.c \
+    src/ucs/ucc/ucc.h
