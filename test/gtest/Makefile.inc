@@ -19,3 +19,13 @@ test_gtest_ucs_tests_SOURCES = \
     test/gtest/ucs/async.cc \
     test/gtest/ucs/datastruct.cc \
     test/gtest/ucs/sys.cc
+
+check_PROGRAMS += test/gtest/tcp_tests
+test_gtest_tcp_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
+test_gtest_tcp_tests_LDADD = src/uct/libuct.la src/ucs/libucs.la $(GTEST_LIBS)
+test_gtest_tcp_tests_SOURCES = \
+    test/gtest/common/main.cc \
+    test/gtest/common/net.cc \
+    test/gtest/common/util.cc \
+    test/gtest/uct/tcp.cc \
+    test/gtest/uct/tcp_cm.cc
