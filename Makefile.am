@@ -23,5 +23,6 @@ include src/uct/Makefile.inc
 include src/ucp/Makefile.inc
 include src/tools/perf/Makefile.inc
 include src/tools/info/Makefile.inc
+include src/tools/run/Makefile.inc
 include src/install.inc
 include test/gtest/Makefile.inc

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 K, M = 1 << 10, 1 << 20
 SIZES = [8, 64, 256, K, 4 * K, 16 * K, 64 * K, 128 * K, 512 * K, M, 4 * M]
 FEW_SIZES = [8, K, 64 * K, M]
+MPI_SIZES = [8, 256, 4 * K, 16 * K, 128 * K, M]
 ATOMICS = {"fadd": "lat", "cswap": "lat", "add": "bw"}
 DEPTH = 100_000
 
@@ -65,6 +66,16 @@ def all_cases(sizes: list[int] | None) -> list[Case]:
             for verb, pattern in ATOMICS.items():
                 cases.append(Case("ucp", transport, verb, pattern, 8))
                 cases.append(Case("ucp", transport, f"{verb}-user", pattern, 8))
+        for program, operation, pattern, usual in (
+            ("mpi", "mpi", "lat", MPI_SIZES),
+            ("mpi", "mpi", "bw", MPI_SIZES),
+            ("shmem", "shmem-put", "lat", FEW_SIZES),
+            ("shmem", "shmem-put", "bw", FEW_SIZES),
+            ("shmem", "shmem-get", "lat", FEW_SIZES),
+        ):
+            cases += [Case(program, transport, operation, pattern, size) for size in sizes or usual]
+        if not sizes or 8 in sizes:
+            cases.append(Case("shmem", transport, "shmem-fadd", "lat", 8))
     if not sizes:
         for queue in ("posted", "unexpected"):
             cases += [Case("cost", "self", queue, kind, DEPTH) for kind in ("exact", "wildcard")]

@@ -17,6 +17,13 @@ UCX_TUNING = {
 }
 # Spares UCX a fixed wait of 0.4 s in each process as it loads.
 UCX_QUICK_LOAD = {"UCX_MEM_BISTRO_GRACE_DURATION": "0"}
+OPEN_MPI_OPTIONS = """-n 2 --allow-run-as-root --bind-to none
+    --mca pml ucx --mca spml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"""
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def conda_env(name: str) -> Path:
+    return Path(subprocess.check_output([ROOT / "contrib/conda-env", name], text=True).strip())
 
 
 class CaseFailed(Exception):
@@ -50,10 +57,20 @@ class Contender:
             raise SystemExit(f"{self.name} ran on {fields[2]}, which is not in {self.lib}")
         return float(fields[0])
 
+    def command(self, case: Case) -> list[str]:
+        program = str(self.programs / case.program)
+        if case.program == "ucp":
+            return [program]
+        launcher = conda_env("openmpi") / "bin" / ("mpirun" if case.program == "mpi" else "oshrun")
+        # Open MPI's own library path wins over LD_LIBRARY_PATH, but not over a preload.
+        preload = ":".join(str(self.lib / f"libuc{layer}.so.0") for layer in "ptsm")
+        settings = [f"LD_PRELOAD={preload}", f"UCX_TLS={case.transport},self"]
+        return [str(launcher), *OPEN_MPI_OPTIONS.split(), "env", *settings, program]
+
     def ask(self, case: Case, milliseconds: float) -> str:
         if self.pair is None:
             self.pair = subprocess.Popen(
-                [str(self.programs / case.program)],
+                self.command(case),
                 env=self.env,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -65,6 +82,9 @@ class Contender:
 
     def stop(self) -> None:
         if self.pair is not None:
-            self.pair.terminate()
-            self.pair.communicate()
+            try:
+                self.pair.communicate(timeout=3)
+            except subprocess.TimeoutExpired:
+                self.pair.terminate()
+                self.pair.wait()
             self.pair = None

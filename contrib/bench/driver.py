@@ -9,10 +9,9 @@ from itertools import groupby
 from pathlib import Path
 
 from catalog import K, M, Case, all_cases
-from contender import UCX_QUICK_LOAD, UCX_TUNING, CaseFailed, Contender
+from contender import ROOT, UCX_QUICK_LOAD, UCX_TUNING, CaseFailed, Contender, conda_env
 from report import HEADER, TARGETS, Result, row
 
-ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build" / "bench"
 
 
@@ -54,13 +53,11 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def conda_env(name: str) -> str:
-    return subprocess.check_output([ROOT / "contrib/conda-env", name], text=True).strip()
-
-
 def build_and_isolate(prefix: Path | None, cases: list[Case]) -> None:
-    ucx = conda_env("ucx")
+    ucx = str(conda_env("ucx"))
     goals = sorted({"ucp"} | {case.program for case in cases}) + ([] if prefix else ["tern"])
+    if "mpi" in goals or "shmem" in goals:
+        goals.append(f"OPENMPI={conda_env('openmpi')}")
     BUILD.mkdir(parents=True, exist_ok=True)
     make = ["make", "-s", "-C", str(BUILD), "-f", str(ROOT / "contrib/bench/programs.mk")]
     subprocess.run([*make, f"UCX={ucx}", *goals], stdout=sys.stderr, check=True)

@@ -57,6 +57,11 @@ static inline uint64_t loop_window_end(const loop_t *loop, uint64_t number)
     return number + loop->window < loop->end ? number + loop->window : loop->end;
 }
 
+static inline bool loop_ends_window(const loop_t *loop, uint64_t number)
+{
+    return loop_slot(loop, number + 1) == 0 || number + 1 == loop->end;
+}
+
 static inline char *loop_fill(const loop_t *loop, char *buffer, uint64_t number)
 {
     if (loop->whole) {
@@ -81,9 +86,13 @@ static inline void loop_check(const loop_t *loop, const char *buffer, uint64_t n
     }
 }
 
-/* Checks the slots that a batch of one-sided writes has left behind. */
-static inline void loop_check_last_window(const loop_t *loop, const char *buffer)
+/* Rank 1 checks the slots that a batch of one-sided writes has left behind. */
+static inline void loop_check_written(const loop_t *loop, const char *buffer)
 {
+    pair_barrier();
+    if (pair_rank == 0) {
+        return;
+    }
     for (uint64_t n = loop->end - 1; n >= loop->first && n + loop->window >= loop->end; n--) {
         loop_check(loop, buffer + loop_offset(loop, n), n);
     }

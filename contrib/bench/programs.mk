@@ -1,5 +1,5 @@
 # Builds the benchmark's programs in the current directory. They are compiled against UCX, and
-# carry no library path: the same binary runs on whichever library the loader is given.
+# the same binary runs on whichever library the loader is given.
 HERE := $(dir $(lastword $(MAKEFILE_LIST)))
 ROOT := $(abspath $(HERE)/../..)
 FLAGS := -std=gnu11 -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE
@@ -12,6 +12,12 @@ ucp: ucp.c message.c rma.c floor.c loop.c
 cost: cost.c
 ucp cost: peer.c pair.c $(HEADERS)
 	$(CC) $(FLAGS) -o $@ $(filter %.c,$^) $(UCP)
+
+mpi: mpi.c loop.c pair.c $(HEADERS)
+	OMPI_CC=$(CC) $(OPENMPI)/bin/mpicc $(FLAGS) -o $@ $(filter %.c,$^)
+
+shmem: shmem.c loop.c pair.c $(HEADERS)
+	OSHMEM_CC=$(CC) $(OPENMPI)/bin/oshcc $(FLAGS) -o $@ $(filter %.c,$^) -lopen-pal
 
 $(ROOT)/configure:
 	cd $(ROOT) && ./autogen.sh

@@ -106,7 +106,10 @@ def among(
 
 
 def overall(title: str, covers: Callable[[Case], bool], mean: float) -> list[Target]:
-    return [Target(f"{title}: geometric mean", covers, mean, None), Target(f"{title}: all", covers, 1)]
+    return [
+        Target(f"{title}: geometric mean", covers, mean, None),
+        Target(f"{title}: all", covers, 1),
+    ]
 
 
 OTHERS = "stream put get fadd cswap add"
@@ -139,6 +142,9 @@ TARGETS = [
         Result.share_of_floor,
     ),
     *overall("TCP", among("tcp", f"tag am {OTHERS}"), 2),
+    Target("MPI and OpenSHMEM: all", lambda case: case.program in ("mpi", "shmem"), 1),
+    Target("MPI on shm: geometric mean", among("shm", "mpi"), 1.6, None),
+    Target("MPI on TCP: geometric mean", among("tcp", "mpi"), 1.6, None),
     Target("match behind 100,000, ns", among("self", "posted unexpected"), 1000, Result.cost, True),
     Target("start to first message, ms", among("all", "start"), 3, lambda r: r.cost() / 1e6, True),
     Target("idle worker, KiB", among("all", "idle", "memory"), 1024, lambda r: r.cost() / K, True),

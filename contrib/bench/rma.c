@@ -101,10 +101,7 @@ static void put_bw(const loop_t *loop)
             peer_wait(requests[i]);
         }
     }
-    pair_barrier();
-    if (pair_rank == 1) {
-        loop_check_last_window(loop, region.local);
-    }
+    loop_check_written(loop, region.local);
 }
 
 static ucs_status_ptr_t get(const loop_t *loop, uint64_t number)
@@ -178,7 +175,7 @@ static void add_bw(const loop_t *loop)
 {
     for (uint64_t n = loop->first; pair_rank == 0 && n < loop->end; n++) {
         atomic(UCP_ATOMIC_OP_ADD, 1, NULL);
-        if (loop_slot(loop, n + 1) == 0 || n + 1 == loop->end) {
+        if (loop_ends_window(loop, n)) {
             flush();
         }
     }

@@ -1,0 +1,116 @@
+#include "check.h"
+
+#include <mpi.h>
+
+#define BURST 300
+
+static int out[LARGE], in[LARGE];
+
+static int count_of(const MPI_Status *status)
+{
+    int count;
+
+    MPI_Get_count(status, MPI_INT, &count);
+    return count;
+}
+
+/* Everybody to everybody, so that each pair is connected and each host is left. */
+static void check_sizes(void)
+{
+    static const int counts[] = {0, 1, 13, 500, 2049, 9000, LARGE};
+    MPI_Request sends[ranks];
+    MPI_Status status;
+
+    for (int tag = 0; tag < (int)(sizeof(counts) / sizeof(counts[0])); tag++) {
+        fill(out, counts[tag], rank + tag);
+        for (int peer = 0; peer < ranks; peer++) {
+            (tag % 3 == 2 ? MPI_Issend : MPI_Isend)(out, counts[tag], MPI_INT, peer, tag,
+                                                    MPI_COMM_WORLD, &sends[peer]);
+        }
+        for (int i = 0; i < ranks; i++) {
+            MPI_Recv(in, LARGE, MPI_INT, MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, &status);
+            CHECK(count_of(&status) == counts[tag]);
+            CHECK(holds(in, counts[tag], status.MPI_SOURCE + tag));
+        }
+        for (int peer = 0; peer < ranks; peer++) {
+            MPI_Wait(&sends[peer], &status);
+        }
+    }
+}
+
+/* Small messages must not overtake the large ones among them. */
+static void check_order(void)
+{
+    static MPI_Request sends[BURST];
+    static MPI_Status statuses[BURST];
+
+    fill(out, LARGE, rank);
+    for (int i = 0; i < BURST; i++) {
+        MPI_Isend(out, i % 100 == 50 ? LARGE : i, MPI_INT, right, i, MPI_COMM_WORLD, &sends[i]);
+    }
+    for (int i = 0; i < BURST; i++) {
+        MPI_Recv(fill(in, BURST, -1), LARGE, MPI_INT, left, MPI_ANY_TAG, MPI_COMM_WORLD, statuses);
+        CHECK(statuses->MPI_TAG == i && holds(in, count_of(statuses), left));
+    }
+    MPI_Waitall(BURST, sends, statuses);
+}
+
+/* Every second int is sent, and lands in every third. */
+static void check_derived_types(int count)
+{
+    MPI_Datatype second, third;
+
+    MPI_Type_vector(count, 1, 2, MPI_INT, &second);
+    MPI_Type_vector(count, 1, 3, MPI_INT, &third);
+    MPI_Type_commit(&second);
+    MPI_Type_commit(&third);
+    MPI_Sendrecv(fill(out, LARGE, rank), 1, second, right, 0, fill(in, LARGE, -1), 1, third, left,
+                 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; i < 3 * count; i++) {
+        CHECK(in[i] == (i % 3 == 0 ? value(left, i / 3 * 2) : value(-1, i)));
+    }
+    MPI_Type_free(&second);
+    MPI_Type_free(&third);
+}
+
+static void check_probes(int count)
+{
+    MPI_Message message;
+    MPI_Request send;
+    MPI_Status status;
+    int found;
+
+    MPI_Isend(fill(out, count, rank), count, MPI_INT, right, 900, MPI_COMM_WORLD, &send);
+    MPI_Probe(MPI_ANY_SOURCE, 900, MPI_COMM_WORLD, &status);
+    CHECK(status.MPI_SOURCE == left && count_of(&status) == count);
+    MPI_Iprobe(left, 901, MPI_COMM_WORLD, &found, &status);
+    CHECK(!found);
+    MPI_Mprobe(left, 900, MPI_COMM_WORLD, &message, &status);
+    MPI_Mrecv(fill(in, count, -1), count, MPI_INT, &message, &status);
+    CHECK(count_of(&status) == count && holds(in, count, left));
+    MPI_Wait(&send, &status);
+}
+
+static void check_cancel(void)
+{
+    MPI_Request receive;
+    MPI_Status status;
+    int cancelled;
+
+    MPI_Irecv(in, 1, MPI_INT, MPI_ANY_SOURCE, 902, MPI_COMM_WORLD, &receive);
+    MPI_Cancel(&receive);
+    MPI_Wait(&receive, &status);
+    MPI_Test_cancelled(&status, &cancelled);
+    CHECK(cancelled);
+}
+
+void check_point_to_point(void)
+{
+    check_sizes();
+    check_order();
+    check_derived_types(5);
+    check_derived_types(LARGE / 3);
+    check_probes(3);
+    check_probes(LARGE);
+    check_cancel();
+}
