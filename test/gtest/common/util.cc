@@ -47,8 +47,8 @@ void expect_same(const Bytes &got, const Bytes &wanted, Where where)
 {
     if (got == wanted)
         return;
-    size_t at = std::mismatch(got.begin(), got.end(), wanted.begin(), wanted.end()).first -
-                got.begin();
+    size_t at =
+        std::mismatch(got.begin(), got.end(), wanted.begin(), wanted.end()).first - got.begin();
     ADD_FAILURE_AT(where.file, where.line)
         << got.size() << " bytes differ from the " << wanted.size() << " wanted, first at " << at
         << "\n     got " << testing::PrintToString(got.substr(at, 12)) << "\n  wanted "

@@ -56,8 +56,8 @@ public:
     {
         arrival.data = blank(arrival.length);
         Op &o = op(Op::DataRecv);
-        arrival.fetch = &o.start(ucp_am_recv_data_nbx(b->worker(), arrival.descriptor,
-                                                      arrival.data.data(), arrival.length, &o.param));
+        arrival.fetch = &o.start(ucp_am_recv_data_nbx(
+            b->worker(), arrival.descriptor, arrival.data.data(), arrival.length, &o.param));
     }
 
     // The oldest arrival, once whatever its handler began has ended.
@@ -235,7 +235,8 @@ TEST_P(Am, AHandlerMayReplyUnderBackPressure)
                    const ucp_am_recv_param_t *param) {
         static const Bytes reply = pattern(4 * KiB);
         Op &o = static_cast<Am *>(arg)->op().flags(UCP_AM_SEND_FLAG_EAGER);
-        o.start(ucp_am_send_nbx(param->reply_ep, 2, nullptr, 0, reply.data(), reply.size(), &o.param));
+        o.start(
+            ucp_am_send_nbx(param->reply_ep, 2, nullptr, 0, reply.data(), reply.size(), &o.param));
         return UCS_OK;
     };
     unsigned replies = 0;
@@ -330,7 +331,8 @@ TEST_P(Am, RendezvousIntoTooSmallABufferWritesNoFurther)
     Op &sending = send_am(*a, id, nothing, sent, UCP_AM_SEND_FLAG_RNDV);
     void *descriptor = take().descriptor;
     Op &o = op(Op::DataRecv);
-    expect_error(wait(o.start(ucp_am_recv_data_nbx(b->worker(), descriptor, &got[0], 100, &o.param))));
+    expect_error(
+        wait(o.start(ucp_am_recv_data_nbx(b->worker(), descriptor, &got[0], 100, &o.param))));
     wait(sending);
     expect_same(got.substr(100), blank(got.size() - 100));
 }
@@ -365,8 +367,9 @@ TEST_P(Am, TheOldCallsDeliverWholeMessages)
         for (unsigned flags : {0, +UCP_AM_SEND_REPLY}) {
             SCOPED_TRACE(testing::Message() << size << " bytes, flags " << flags);
             Bytes sent = pattern(size);
-            must(wait(ucp_am_send_nb(a->ep(), 9, sent.data(), size, ucp_dt_make_contig(1),
-                                     [](void *, ucs_status_t) {}, flags)));
+            must(wait(ucp_am_send_nb(
+                a->ep(), 9, sent.data(), size, ucp_dt_make_contig(1), [](void *, ucs_status_t) {},
+                flags)));
             Arrival arrival = take();
             expect_same(arrival.data, sent);
             EXPECT_EQ(arrival.param.reply_ep != nullptr, flags != 0);

@@ -66,7 +66,8 @@ private:
         Random random(content.size() + uint8_t(content[0]));
         iov.push_back({nullptr, 0});
         for (size_t at = 0; at < content.size(); at += pieces.back().size()) {
-            size_t limit = pieces.size() < 1100 && content.size() > 100 * KiB ? 16 : content.size() / 6;
+            size_t limit =
+                pieces.size() < 1100 && content.size() > 100 * KiB ? 16 : content.size() / 6;
             pieces.push_back(content.substr(at, random.below(4) ? random.below(limit + 2) : 0));
             iov.push_back({pieces.back().data(), pieces.back().size()});
         }
@@ -185,7 +186,8 @@ public:
         wait_until([&] { return descriptor != nullptr; });
         View into = got.view();
         Op &o = op(Op::DataRecv).type(into.type);
-        finish(o.start(ucp_am_recv_data_nbx(b->worker(), descriptor, into.buffer, into.count, &o.param)));
+        finish(o.start(
+            ucp_am_recv_data_nbx(b->worker(), descriptor, into.buffer, into.count, &o.param)));
         EXPECT_EQ(o.length, size);
     }
 
@@ -235,7 +237,8 @@ TEST_P(Datatype, LargeMessagesInEveryShape)
 {
     for (Shape shape : shapes) {
         SCOPED_TRACE(shape_names[shape]);
-        Data sent(shape, pattern(3 * MiB)), middle(Contig, blank(3 * MiB)), got(shape, blank(3 * MiB));
+        Data sent(shape, pattern(3 * MiB)), middle(Contig, blank(3 * MiB)),
+            got(shape, blank(3 * MiB));
         expected(sent, middle, 3 * MiB);
         unexpected(middle, got, 3 * MiB);
         finish_all();

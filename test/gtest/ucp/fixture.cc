@@ -259,3 +259,14 @@ void UcpTest::transfer(Peer &from, Peer &to, size_t size, Where where)
     finish(receiving, where);
     expect_same(got, sent, where);
 }
+
+std::vector<Op *> UcpTest::begin_sends(const Bytes &data)
+{
+    std::vector<Op *> sends = {&send_sync(*a, {&data[0], 8}, 1), &send(*a, data, 1),
+                               &send_am(*a, 1, nothing, data, UCP_AM_SEND_FLAG_RNDV)};
+    for (size_t size = 0; size < flood_bytes; size += 4 * KiB)
+        sends.push_back(&send(*a, {&data[0], 4 * KiB}, 2));
+    sends.push_back(&send_stream(*a, data));
+    sends.push_back(&flush(*a));
+    return sends;
+}

@@ -9,6 +9,7 @@
 #include <list>
 
 constexpr ucp_tag_t exact = ~ucp_tag_t(0);
+constexpr uint32_t force = UCP_EP_CLOSE_FLAG_FORCE;
 // One size for each way in which a library is likely to move a message.
 constexpr size_t typical_sizes[] = {0, 8, 1000, 9000, 70000, 1200000};
 // More than any ring or socket buffer holds.
@@ -125,6 +126,13 @@ private:
     Bytes user_memory;
 };
 
+constexpr Region::Kind kinds[] = {Region::Allocated, Region::User};
+
+inline const char *name_of(Region::Kind kind)
+{
+    return kind == Region::User ? "user memory" : "allocated memory";
+}
+
 struct Path {
     const char *name;
     const char *tls;
@@ -182,6 +190,8 @@ public:
                         uint32_t flags = 0);
 
     void wait_for_arrival(Peer &at, ucp_tag_t tag, Where where = Where());
+    // Sends of each kind from `a`, then a flush. The first three need an answer from the peer.
+    std::vector<Op *> begin_sends(const Bytes &data);
     // Passes one checked tag message.
     void transfer(Peer &from, Peer &to, size_t size = 8, Where where = Where());
 

@@ -188,11 +188,9 @@ Region::Region(Peer &owner, Kind kind, size_t size, unsigned prot) : size(size),
 
     void *packed = nullptr;
     size_t packed_size = 0;
-    ucp_memh_pack_params_t pack{};
-    ucp_memh_buffer_release_params_t release{};
-    must(ucp_memh_pack(memh, &pack, &packed, &packed_size));
+    must(ucp_rkey_pack(owner.context(), memh, &packed, &packed_size));
     key = bytes_at(packed, packed_size);
-    ucp_memh_buffer_release(packed, &release);
+    ucp_rkey_buffer_release(packed);
 }
 
 Region::~Region()

@@ -24,8 +24,11 @@ public:
         }
         EXPECT_EQ(wait(*receiving), size > room ? UCS_ERR_MESSAGE_TRUNCATED : UCS_OK);
         finish(sending);
-        EXPECT_EQ(receiving->info.sender_tag, tag);
-        EXPECT_EQ(receiving->info.length, size);
+        // An error returned by the call itself comes with no description.
+        if (!receiving->immediate || size <= room) {
+            EXPECT_EQ(receiving->info.sender_tag, tag);
+            EXPECT_EQ(receiving->info.length, size);
+        }
         if (size > room)
             expect_same(got.substr(room), blank(16));
         else
@@ -214,7 +217,8 @@ TEST_P(Tag, ARemovedMessageGoesOnlyToItsHandle)
     for (size_t size : typical_sizes) {
         for (size_t room : {size, size / 2}) {
             SCOPED_TRACE(testing::Message() << size << " bytes into " << room);
-            Bytes first = pattern(size), second = pattern(8, 1), got = blank(room), other = blank(8);
+            Bytes first = pattern(size), second = pattern(8, 1), got = blank(room),
+                  other = blank(8);
             ucp_tag_recv_info_t info{};
             send_sync(*a, first, 5);
             wait_for_arrival(*b, 5);
@@ -337,7 +341,8 @@ TEST_P(Tag, CallbacksMaySendAndReceive)
                 if (++chain->received < 100)
                     chain->step();
             };
-            EXPECT_TRUE(UCS_PTR_IS_PTR(ucp_tag_recv_nbx(test->b->worker(), &value, 8, 0, 0, &param)));
+            EXPECT_TRUE(
+                UCS_PTR_IS_PTR(ucp_tag_recv_nbx(test->b->worker(), &value, 8, 0, 0, &param)));
             test->send(*test->a, test->nothing, received);
         }
     } chain{this};
