@@ -34,6 +34,7 @@ static void mpi_bw(const loop_t *loop)
                           &requests[i]);
             }
         }
+        /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it takes no notice of count */
         MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
         for (size_t i = 0; pair_rank == 1 && i < count; i++) {
             loop_check(loop, loop->in + i * loop->stride, start + i);

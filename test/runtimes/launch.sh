@@ -76,7 +76,7 @@ expect_mapped() {
 # usage: expect_carried TRANSPORT RANKS
 expect_carried() {
     local senders
-    senders=$(grep -lsE "\b$1\b.*[1-9][0-9]* bytes" stats.* | wc -l) || true
+    senders=$(grep -lsE " $1 .*_bytes=[1-9]" stats.* | wc -l) || true
     ((senders == $2)) || fail "$senders of $2 ranks sent data over $1: $(cat stats.* 2>&1)"
 }
 
