@@ -3,6 +3,8 @@ EXTRA_DIST += src/ucs/libucs.map
 
 src_ucs_libucs_la_CPPFLAGS = $(AM_CPPFLAGS) $(INIH_CFLAGS) $(NUMA_CFLAGS)
 src_ucs_libucs_la_LDFLAGS = $(LIBRARY_LDFLAGS) -Wl,--version-script=$(srcdir)/src/ucs/libucs.map
+# UCC's libucc_tl_ucp calls pow without linking libm, and counts on libucs to load it.
+src_ucs_libucs_la_LDFLAGS += -Wl,--push-state,--no-as-needed,-lm,--pop-state
 src_ucs_libucs_la_LIBADD = $(INIH_LIBS)
 EXTRA_src_ucs_libucs_la_DEPENDENCIES = src/ucs/libucs.map
 
