@@ -29,3 +29,5 @@ test_gtest_tcp_tests_SOURCES = \
     test/gtest/common/util.cc \
     test/gtest/uct/tcp.cc \
     test/gtest/uct/tcp_cm.cc
+
+include test/gtest/contract.inc

@@ -1,0 +1,32 @@
+# The contract suites: every transport, through the public API alone.
+
+check_LTLIBRARIES = test/gtest/libcommon.la
+test_gtest_libcommon_la_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
+test_gtest_libcommon_la_SOURCES = \
+    test/gtest/common/main.cc \
+    test/gtest/common/net.cc \
+    test/gtest/common/net.h \
+    test/gtest/common/util.cc \
+    test/gtest/common/util.h
+
+check_PROGRAMS += test/gtest/ucp_tests
+test_gtest_ucp_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
+test_gtest_ucp_tests_LDADD = test/gtest/libcommon.la src/ucp/libucp.la src/ucs/libucs.la $(GTEST_LIBS)
+test_gtest_ucp_tests_SOURCES = \
+    test/gtest/ucp/am.cc \
+    test/gtest/ucp/close.cc \
+    test/gtest/ucp/context.cc \
+    test/gtest/ucp/datatype.cc \
+    test/gtest/ucp/fixture.cc \
+    test/gtest/ucp/fixture.h \
+    test/gtest/ucp/listener.cc \
+    test/gtest/ucp/match.cc \
+    test/gtest/ucp/memory.cc \
+    test/gtest/ucp/peer.cc \
+    test/gtest/ucp/process.cc \
+    test/gtest/ucp/request.cc \
+    test/gtest/ucp/rma.cc \
+    test/gtest/ucp/stream.cc \
+    test/gtest/ucp/tag.cc \
+    test/gtest/ucp/thread.cc \
+    test/gtest/ucp/wakeup.cc
