@@ -1,0 +1,147 @@
+/* ucx_info -m, -p, -w and -e: creates UCP objects and has them describe themselves. */
+#include <tools/info/info.h>
+#include <ucp/api/ucp.h>
+
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#define WAIT_SECONDS 10
+
+typedef struct {
+    ucp_worker_h near, far; /* the same, when the peer is the worker itself */
+} workers_t;
+
+static void restrict_devices(ucp_config_t *config, info_devices_t devices)
+{
+    static const char *const settings[] = {[INFO_DEVICES_SHM] = "SHM_DEVICES",
+                                           [INFO_DEVICES_NET] = "NET_DEVICES",
+                                           [INFO_DEVICES_SELF] = "SELF_DEVICES"};
+
+    for (unsigned i = INFO_DEVICES_SHM; devices != INFO_DEVICES_ALL && i < CLI_COUNT(settings);
+         i++) {
+        if (i != devices) {
+            cli_require(ucp_config_modify(config, settings[i], ""), "apply -D");
+        }
+    }
+}
+
+static ucp_context_h create_context(const info_ucp_options_t *options)
+{
+    ucp_params_t params = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS |
+                      UCP_PARAM_FIELD_ESTIMATED_NUM_PPN | UCP_PARAM_FIELD_NAME,
+        .features = options->features,
+        .estimated_num_eps = options->num_eps,
+        .estimated_num_ppn = options->num_ppn,
+        .name = "ucx_info",
+    };
+    ucp_context_h context;
+    ucp_config_t *config;
+
+    cli_require(ucp_config_read(NULL, NULL, &config), "read the settings");
+    restrict_devices(config, options->devices);
+    cli_require(ucp_init(&params, config, &context), "create a context");
+    ucp_config_release(config);
+    return context;
+}
+
+static ucp_worker_h create_worker(ucp_context_h context)
+{
+    ucp_worker_h worker;
+
+    cli_require(ucp_worker_create(context, &(ucp_worker_params_t){0}, &worker), "create a worker");
+    return worker;
+}
+
+static void finish(const workers_t *workers, ucs_status_ptr_t request, const char *action)
+{
+    time_t deadline = time(NULL) + WAIT_SECONDS;
+
+    if (!UCS_PTR_IS_PTR(request)) {
+        cli_require(UCS_PTR_STATUS(request), action);
+        return;
+    }
+    while (ucp_request_check_status(request) == UCS_INPROGRESS) {
+        cli_require(time(NULL) > deadline ? UCS_ERR_TIMED_OUT : UCS_OK, action);
+        ucp_worker_progress(workers->near);
+        ucp_worker_progress(workers->far);
+    }
+    cli_require(ucp_request_check_status(request), action);
+    ucp_request_free(request);
+}
+
+static void on_error(void *arg, ucp_ep_h ep, ucs_status_t status)
+{
+    (void)arg, (void)ep;
+    cli_require(status, "keep the endpoint connected");
+}
+
+/* A second worker stands for another process; its network-only address, for another host. */
+static void print_endpoint(ucp_context_h context, ucp_worker_h worker,
+                           const info_ucp_options_t *options)
+{
+    workers_t workers = {worker, options->peer == INFO_PEER_SELF ? worker : create_worker(context)};
+    ucp_worker_attr_t peer = {
+        .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
+        .address_flags = options->peer == INFO_PEER_INTER ? UCP_WORKER_ADDRESS_FLAG_NET_ONLY : 0,
+    };
+    const ucp_request_param_t param = {0};
+    ucp_ep_h ep;
+
+    cli_require(ucp_worker_query(workers.far, &peer), "get the peer's address");
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+                              .address = peer.address,
+                              .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+                              .err_handler.cb = on_error};
+    if (options->error_handling) {
+        params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
+    }
+    cli_require(ucp_ep_create(worker, &params, &ep), "create an endpoint");
+    ucp_worker_release_address(workers.far, peer.address);
+
+    finish(&workers, ucp_ep_flush_nbx(ep, &param), "connect the endpoint");
+    ucp_ep_print_info(ep, stdout);
+    finish(&workers, ucp_ep_close_nbx(ep, &param), "close the endpoint");
+    if (workers.far != worker) {
+        ucp_worker_destroy(workers.far);
+    }
+}
+
+/* The library's call that prints it returns no status. */
+static void check_memory(const char *text)
+{
+    char size[64];
+    const char *type = strchr(text, ',');
+
+    snprintf(size, sizeof(size), "%.*s", (int)strcspn(text, ","), text);
+    cli_size("-m", size);
+    if (type && cli_memory_type("-m", type + 1) != UCS_MEMORY_TYPE_HOST) {
+        cli_fatal("-m: memory type %s is not supported; use host", type + 1);
+    }
+}
+
+void info_print_ucp(const info_ucp_options_t *options)
+{
+    ucp_context_h context = create_context(options);
+
+    if (options->memory) {
+        check_memory(options->memory);
+        ucp_mem_print_info(options->memory, context, stdout);
+    }
+    if (options->context) {
+        ucp_context_print_info(context, stdout);
+    }
+    if (options->worker || options->endpoint) {
+        ucp_worker_h worker = create_worker(context);
+
+        if (options->worker) {
+            ucp_worker_print_info(worker, stdout);
+        }
+        if (options->endpoint) {
+            print_endpoint(context, worker, options);
+        }
+        ucp_worker_destroy(worker);
+    }
+    ucp_cleanup(context);
+}

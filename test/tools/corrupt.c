@@ -1,0 +1,16 @@
+/* Preloaded into ucx_perftest: flips one bit of the 50th tagged message, which -V must notice. */
+#include <ucp/api/ucp.h>
+
+#include <dlfcn.h>
+
+ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
+                                  const ucp_request_param_t *param)
+{
+    static unsigned sent;
+    __typeof__(ucp_tag_send_nbx) *real = dlsym(RTLD_NEXT, "ucp_tag_send_nbx");
+
+    if (++sent == 50) {
+        ((char *)buffer)[count - 1] ^= 1;
+    }
+    return real(ep, buffer, count, tag, param);
+}
