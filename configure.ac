@@ -23,5 +23,7 @@ AC_CHECK_HEADERS([uthash.h bsd/sys/queue.h], [],
                  [AC_MSG_ERROR([$ac_header is missing; run contrib/install-deps])])
 PKG_CHECK_MODULES([GTEST], [gtest], [], [AC_MSG_NOTICE([without googletest, make check fails])])
 
+m4_include([src/tools/perf/configure.m4])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

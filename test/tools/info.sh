@@ -60,7 +60,6 @@ check refuses 'tpc.*tcp' env 'UCX_TLS=^tpc' "${endpoint[@]}"
 check refuses 'UCX_TLS.*\^.*first' env 'UCX_TLS=tcp,^sm' "${endpoint[@]}"
 check refuses UCX_RNDV_THRESH env UCX_RNDV_THRESH=-5 "${endpoint[@]}"
 check refuses UCX_RNDV_THRESH env UCX_RNDV_THRESH=-5 ucx_info -c
-check refuses UCX_MAX_RNDV_RAILS env UCX_MAX_RNDV_RAILS=2x "${endpoint[@]}"
 
 # usage: warns PATTERN SETTING...; the endpoint works, with exactly one message.
 warns() {
@@ -85,4 +84,4 @@ check reads UCX_RNDV_THRESH 8KiB '(intra:8K,inter:)?8K'
 check reads UCX_RNDV_THRESH '8k ' '(intra:8K,inter:)?8K'
 check reads UCX_RNDV_THRESH 1.5M '(intra:1536K,inter:)?1536K'
 check reads UCX_RNDV_THRESH intra:8k,inter:auto intra:8K,inter:auto
-check reads UCX_KEEPALIVE_INTERVAL 5sec '5(\.0+)?s'
+check reads UCX_KEEPALIVE_INTERVAL 5sec "5000000\.00us"

@@ -96,13 +96,16 @@ for name in add_lat add_mr fadd swap cswap; do
 done
 check measures -t ucp_put_bw -o
 
+# usage: same_flags ADDRESS OPTION...
 same_flags() {
+    local address=$1
+    shift
     start_server "$@"
     run ucx_perftest "$@" "$address" && wait "$server" && grep -qE "$final_row" out &&
         grep -q '^| Test:         am latency  *|$' server
 }
-address=127.0.0.1 check same_flags -n 100 -t ucp_am_lat
-address=::1 check same_flags -n 100 -t ucp_am_lat -6 -p 20000
+check same_flags 127.0.0.1 -n 100 -t ucp_am_lat
+check same_flags ::1 -n 100 -t ucp_am_lat -6 -p 20000
 
 table_is_straight() {
     run "${alone[@]}" -t ucp_am_lat -R 99.5 && grep -q '| 99.5%ile |' out &&

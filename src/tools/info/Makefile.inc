@@ -1,0 +1,16 @@
+bin_PROGRAMS += src/tools/info/ucx_info
+src_tools_info_ucx_info_SOURCES = \
+    src/tools/info/info.h \
+    src/tools/info/main.c \
+    src/tools/info/protocols.c \
+    src/tools/info/system.c \
+    src/tools/info/transports.c
+src_tools_info_ucx_info_LDADD = $(TOOL_LIBS) $(NUMA_LIBS)
+
+# The macros of config.h, as the rows of a table of strings.
+src/tools/info/system.$(OBJEXT): src/tools/info/build_config.h
+src/tools/info/build_config.h: config.h
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	sed -n 's/["\\]/\\&/g; s/^#define \([^ ]*\) *\(.*\)/{"\1", "\2"},/p' config.h >$@
+mostlyclean-local:
+	rm -f src/tools/info/build_config.h

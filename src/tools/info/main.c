@@ -33,7 +33,7 @@ static const char usage[] =
     "                  a atomics, x exported memory, w wake-up, e error handling\n"
     "  -n COUNT        the endpoints that the context expects\n"
     "  -N COUNT        the processes that it expects on each host\n"
-    "  -D KIND         the devices to use: all, shm, net or self\n"
+    "  -D KIND         the devices to use, in place of UCX_TLS: all, shm, net or self\n"
     "  -P PLACE        the endpoint's peer: self, intra (this host) or inter (another)\n";
 
 typedef struct {

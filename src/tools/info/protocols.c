@@ -14,15 +14,11 @@ typedef struct {
 
 static void restrict_devices(ucp_config_t *config, info_devices_t devices)
 {
-    static const char *const settings[] = {[INFO_DEVICES_SHM] = "SHM_DEVICES",
-                                           [INFO_DEVICES_NET] = "NET_DEVICES",
-                                           [INFO_DEVICES_SELF] = "SELF_DEVICES"};
+    static const char *const transports[] = {
+        [INFO_DEVICES_SHM] = "shm", [INFO_DEVICES_NET] = "^shm,self", [INFO_DEVICES_SELF] = "self"};
 
-    for (unsigned i = INFO_DEVICES_SHM; devices != INFO_DEVICES_ALL && i < CLI_COUNT(settings);
-         i++) {
-        if (i != devices) {
-            cli_require(ucp_config_modify(config, settings[i], ""), "apply -D");
-        }
+    if (devices != INFO_DEVICES_ALL) {
+        cli_require(ucp_config_modify(config, "TLS", transports[devices]), "apply -D");
     }
 }
 
