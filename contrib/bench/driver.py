@@ -128,5 +128,7 @@ def main() -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
+    except (BrokenPipeError, KeyboardInterrupt):
+        sys.exit(1)
     except subprocess.CalledProcessError as failed:
         sys.exit(f"{failed.cmd[0]} failed; its messages are above")

@@ -62,7 +62,7 @@ def row(result: Result) -> str:
     case, ratios = result.case, result.ratios(result.ucx)
     spread = f"{min(ratios):.2f}-{max(ratios):.2f}" if max(ratios) < 100 else ""
     text = f"{case.name:<32}{figure(case, result.tern):>13}{figure(case, result.ucx):>13}"
-    text += f" {result.best(result.peers):<7}{result.speedup():>7.2f} {spread:<12}"
+    text += f" {result.best(result.peers):<7}{result.speedup():>7.{2 if spread else 0}f} {spread:<12}"
     if result.floors:
         text += f"{figure(case, result.floor):>13} {result.best(result.floors)}"
     return text.rstrip()
