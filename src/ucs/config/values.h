@@ -10,13 +10,15 @@ BEGIN_C_DECLS
 #define UCS_CONFIG_ARRAY_MAX 128
 #define UCS_CONFIG_FIELD_MAX 512 /* the largest sizeof of a field, other than a table */
 
+typedef struct ucs_string_buffer ucs_string_buffer_t;
+
 /* Gets trimmed text. Returns 1, or 0 for bad text, which leaves nothing to release. */
 typedef int ucs_config_read_t(const char *text, void *dest, const void *arg);
 typedef int ucs_config_write_t(char *buf, size_t max, const void *src, const void *arg);
 typedef ucs_status_t ucs_config_clone_t(const void *src, void *dest, const void *arg);
 typedef void ucs_config_release_t(void *value, const void *arg);
 typedef void ucs_config_help_t(char *buf, size_t max, const void *arg);
-typedef void ucs_config_doc_t(void *buffer, const void *arg);
+typedef void ucs_config_doc_t(ucs_string_buffer_t *buffer, const void *arg);
 
 typedef struct ucs_config_parser {
     ucs_config_read_t *read;

@@ -5,8 +5,8 @@
 
 /** For uct_worker_progress_register_safe(). */
 enum ucs_callbackq_flags {
-    UCS_CALLBACKQ_FLAG_FAST = UCS_BIT(0),
-    UCS_CALLBACKQ_FLAG_ONESHOT = UCS_BIT(1)
+    UCS_CALLBACKQ_FLAG_FAST = UCS_BIT(0),   /* a hint: it often has work */
+    UCS_CALLBACKQ_FLAG_ONESHOT = UCS_BIT(1) /* remove it after one call */
 };
 
 #endif

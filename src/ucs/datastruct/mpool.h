@@ -31,17 +31,22 @@ typedef struct ucs_mpool_chunk {
     unsigned num_elems;
 } ucs_mpool_chunk_t;
 
+/** Allocates *size_p bytes or more, and stores how many. */
+typedef ucs_status_t (*ucs_mpool_chunk_alloc_func_t)(ucs_mpool_t *mp, size_t *size_p,
+                                                     void **chunk_p);
+typedef void (*ucs_mpool_chunk_release_func_t)(ucs_mpool_t *mp, void *chunk);
+typedef void (*ucs_mpool_obj_init_func_t)(ucs_mpool_t *mp, void *obj, void *chunk);
+typedef void (*ucs_mpool_obj_cleanup_func_t)(ucs_mpool_t *mp, void *obj);
+typedef void (*ucs_mpool_obj_str_func_t)(ucs_mpool_t *mp, void *obj,
+                                         struct ucs_string_buffer *strb);
+
 /** Any of these may be NULL. Without the first two, chunks come from malloc. */
 typedef struct ucs_mpool_ops {
-    /** Allocates *size_p bytes or more, and stores how many. */
-    ucs_status_t (*chunk_alloc)(ucs_mpool_t *mp, size_t *size_p, void **chunk_p);
-    void (*chunk_release)(ucs_mpool_t *mp, void *chunk);
-    /** Runs once for each object, when its chunk is allocated. */
-    void (*obj_init)(ucs_mpool_t *mp, void *obj, void *chunk);
-    /** Runs for each free object when the pool is cleaned up. */
-    void (*obj_cleanup)(ucs_mpool_t *mp, void *obj);
-    /** Never called. */
-    void (*obj_str)(ucs_mpool_t *mp, void *obj, struct ucs_string_buffer *strb);
+    ucs_mpool_chunk_alloc_func_t chunk_alloc;
+    ucs_mpool_chunk_release_func_t chunk_release;
+    ucs_mpool_obj_init_func_t obj_init;       /**< Once for each object of a new chunk */
+    ucs_mpool_obj_cleanup_func_t obj_cleanup; /**< For each free object, at the pool's cleanup */
+    ucs_mpool_obj_str_func_t obj_str;         /**< Never called */
 } ucs_mpool_ops_t;
 
 typedef struct ucs_mpool_data {

@@ -8,6 +8,6 @@ ucs_status_t ucs_config_clone_log_comp(const void *src, void *dest, const void *
     return UCS_OK;
 }
 
-void ucs_config_doc_nop(void *buffer UCS_V_UNUSED, const void *arg UCS_V_UNUSED)
+void ucs_config_doc_nop(ucs_string_buffer_t *buffer UCS_V_UNUSED, const void *arg UCS_V_UNUSED)
 {
 }

@@ -20,6 +20,7 @@
 #include <sys/socket.h>
 #include <ucs/async/async_fwd.h>
 #include <ucs/datastruct/callbackq.h>
+#include <ucs/datastruct/callbackq_compat.h>
 #include <ucs/datastruct/linear_func.h>
 #include <ucs/memory/memory_type.h>
 #include <ucs/stats/stats_fwd.h>
@@ -315,11 +316,6 @@ UCT_INLINE_API unsigned uct_worker_progress(uct_worker_h worker)
 {
     return ucs_callbackq_dispatch(&worker->progress_q);
 }
-
-enum ucs_callbackq_flags {
-    UCS_CALLBACKQ_FLAG_FAST = UCS_BIT(0),   /* a hint: it often has work */
-    UCS_CALLBACKQ_FLAG_ONESHOT = UCS_BIT(1) /* remove it after one call */
-};
 
 /* Adds `func` to the worker's progress, from any thread or callback. It does nothing unless
  * `*id_p` is UCS_CALLBACKQ_ID_NULL. `flags` is of enum ucs_callbackq_flags. */
