@@ -30,3 +30,13 @@ test_gtest_ucp_tests_SOURCES = \
     test/gtest/ucp/tag.cc \
     test/gtest/ucp/thread.cc \
     test/gtest/ucp/wakeup.cc
+
+check_PROGRAMS += test/gtest/uct_tests
+test_gtest_uct_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
+test_gtest_uct_tests_LDADD = test/gtest/libcommon.la src/uct/libuct.la src/ucs/libucs.la $(GTEST_LIBS)
+test_gtest_uct_tests_SOURCES = \
+    test/gtest/uct/am.cc \
+    test/gtest/uct/fixture.cc \
+    test/gtest/uct/fixture.h \
+    test/gtest/uct/resources.cc \
+    test/gtest/uct/rma.cc

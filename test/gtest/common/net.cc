@@ -37,6 +37,8 @@ void isolate_network()
         std::ofstream("/proc/self/uid_map") << "0 " + std::to_string(user) + " 1";
         std::ofstream("/proc/self/gid_map") << "0 " + std::to_string(group) + " 1";
     }
+    // A garbled key or address must not be able to name a segment of some other program.
+    require(unshare(CLONE_NEWIPC) == 0);
     create_host(Host::Home);
 }
 

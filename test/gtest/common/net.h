@@ -15,7 +15,7 @@ enum class Host {
     Right
 };
 
-// Moves the process into a new Home. Call it while there is one thread.
+// Moves the process into a new Home, and a new IPC namespace. Call it while there is one thread.
 void isolate_network();
 void create_veth_hosts();
 // Moves the calling thread.
