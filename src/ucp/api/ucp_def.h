@@ -129,9 +129,9 @@ typedef struct ucp_ep_params {
     const ucp_address_t *address;
     ucp_err_handling_mode_t err_mode;
     ucp_err_handler_t err_handler;
-    void *user_data;                 /* comes back from stream polls and ucp_ep_query */
-    unsigned flags;                  /* enum ucp_ep_params_flags_field */
-    ucs_sock_addr_t sockaddr;        /* a listener; needs the CLIENT_SERVER flag */
+    void *user_data;          /* for stream polls and ucp_ep_query; replaces err_handler.arg */
+    unsigned flags;           /* enum ucp_ep_params_flags_field */
+    ucs_sock_addr_t sockaddr; /* a listener; needs the CLIENT_SERVER flag */
     ucp_conn_request_h conn_request; /* used up by the call */
     const char *name;
     ucs_sock_addr_t local_sockaddr; /* the source address, when sockaddr is set */

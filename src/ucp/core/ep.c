@@ -102,7 +102,9 @@ static void apply_params(ucp_ep_t *ep, const ucp_ep_params_t *params)
     ep->err_mode = UCP_PARAM(params, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE, err_mode, ep->err_mode);
     ep->err_handler =
         UCP_PARAM(params, UCP_EP_PARAM_FIELD_ERR_HANDLER, err_handler, ep->err_handler);
-    ep->user_data = UCP_PARAM(params, UCP_EP_PARAM_FIELD_USER_DATA, user_data, ep->user_data);
+    if (params->field_mask & UCP_EP_PARAM_FIELD_USER_DATA) {
+        ep->user_data = ep->err_handler.arg = params->user_data;
+    }
     if ((params->field_mask & UCP_EP_PARAM_FIELD_NAME) && params->name != NULL) {
         free(ep->name);
         ep->name = strndup(params->name, UCP_ENTITY_NAME_MAX - 1);
