@@ -37,6 +37,14 @@ static struct cma_peer {
 
 static int connection = -1;
 
+/* Without this, a CPU takes longer to leave a polling loop than the line takes to arrive. */
+static inline void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+}
+
 static void ring_prepare(const loop_t *loop, const char *transport)
 {
     size_t chunk = loop->size < RING_CHUNK ? loop->size : RING_CHUNK;
@@ -78,6 +86,7 @@ static void ring_recv(const loop_t *loop, char *buffer)
         record_t *record = ring_record(ring.in, ring.received);
 
         while (record->number != ring.received) {
+            relax();
         }
         memcpy(buffer + done, record->data,
                loop->size - done < RING_CHUNK ? loop->size - done : RING_CHUNK);
@@ -105,6 +114,7 @@ static void line_lat(const loop_t *loop)
             atomic_store_explicit(&ring.out->line, n, memory_order_release);
         } else {
             while (ring.in->line != n) {
+                relax();
             }
         }
     }

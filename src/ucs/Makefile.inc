@@ -63,6 +63,7 @@ src_ucs_libucs_la_SOURCES = \
     src/ucs/stats/stats.c \
     src/ucs/stats/stats.h \
     src/ucs/sys/atomic.h \
+    src/ucs/sys/copy.c \
     src/ucs/sys/copy.h \
     src/ucs/sys/sock.c \
     src/ucs/sys/string.c \

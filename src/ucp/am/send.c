@@ -11,29 +11,21 @@ typedef struct {
     const void *user_header;
 } envelope_t;
 
-/* With a user's header there are three parts, so it is built in the link's own buffer. */
-static UCS_F_ALWAYS_INLINE ucs_status_ptr_t send_with_header(ucp_ep_t *ep,
-                                                             const envelope_t *envelope,
-                                                             const void *buffer, size_t count,
-                                                             const ucp_request_param_t *param)
+static UCS_F_NOINLINE ucs_status_ptr_t send_with_header(ucp_ep_t *ep, const envelope_t *envelope,
+                                                        const void *buffer, size_t count,
+                                                        const ucp_request_param_t *param)
 {
-    uct_link_t *link = ep->peer->link;
-    size_t user_at = envelope->kind == UCP_KIND_AM ? ucp_header_size(UCP_KIND_AM)
-                                                   : ucp_header_size(UCP_KIND_AM_REPLY);
-    size_t length;
-    size_t data_at = user_at + ucs_align_up_pow2(envelope->header.user_length, sizeof(uint64_t));
-    char *room;
+    uint64_t head[(sizeof(ucp_am_header_t) + UCP_AM_SHORT_USER_HEADER) / sizeof(uint64_t)];
+    size_t user_at = ucp_header_size(envelope->kind), user_length = envelope->header.user_length;
+    size_t size = user_at + ucs_align_up_pow2(user_length, sizeof(uint64_t));
 
-    if (!ucp_send_is_direct(ep, count, param, &length) ||
-        (room = link->ops->reserve(link, data_at + length)) == NULL) {
+    if (user_length > UCP_AM_SHORT_USER_HEADER) {
         return UCP_SEND_DECLINED;
     }
-    ucs_copy(room + data_at, buffer, length);
-    memset(room + data_at - sizeof(uint64_t), 0, sizeof(uint64_t));
-    ucs_copy(room + user_at, envelope->user_header, envelope->header.user_length);
-    ucs_copy_ends(room, (const char *)&envelope->header, user_at, sizeof(uint64_t));
-    return ucp_send_outcome(ep, link->ops->commit(link, envelope->kind, data_at + length), length,
-                            param);
+    memcpy(head, &envelope->header, sizeof(envelope->header));
+    head[size / sizeof(uint64_t) - 1] = 0;
+    ucs_copy((char *)head + user_at, envelope->user_header, user_length);
+    return ucp_send_direct(ep, envelope->kind, head, size, buffer, count, param);
 }
 
 static UCS_F_NOINLINE ucs_status_ptr_t send_by_request(ucp_ep_t *ep, const envelope_t *envelope,
@@ -104,7 +96,8 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
     ucp_worker_lock(worker);
     if (ucs_likely(!(flags & UCP_AM_SEND_FLAG_RNDV))) {
         result = header_length == 0
-                     ? ucp_send_direct(ep, envelope.kind, &envelope.header, buffer, count, param)
+                     ? ucp_send_direct(ep, envelope.kind, &envelope.header,
+                                       ucp_header_size(envelope.kind), buffer, count, param)
                      : send_with_header(ep, &envelope, buffer, count, param);
     }
     if (ucs_unlikely(result == UCP_SEND_DECLINED)) {

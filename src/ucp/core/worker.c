@@ -48,8 +48,9 @@ static ucs_status_t open_lane(ucp_worker_t *worker, const ucp_resource_t *resour
                             ? worker->context->rendezvous.inter
                             : worker->context->rendezvous.intra;
     lane->limits = transport->limits;
-    lane->limits.rendezvous =
-        rendezvous == UCS_MEMUNITS_AUTO ? lane->limits.rendezvous : rendezvous;
+    if (rendezvous != UCS_MEMUNITS_AUTO) {
+        lane->limits.rendezvous = lane->limits.rendezvous_near = rendezvous;
+    }
     lane->iface = uct_base_iface(iface);
     lane->worker = worker;
     lane->resource = resource;

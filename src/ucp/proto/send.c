@@ -5,7 +5,9 @@
 #include <stdlib.h>
 
 /* A generic datatype packs at least this much at a time, to spread the cost of its calls. */
-#define MIN_PIECE (8 * UCS_KBYTE)
+#define MIN_PIECE    (8 * UCS_KBYTE)
+#define MAX_PIECE    (32 * UCS_KBYTE)
+#define MAX_WHOLE_AM (32 * UCS_KBYTE)
 
 static int is_am(ucp_kind_t kind)
 {
@@ -28,16 +30,23 @@ ucp_request_t *ucp_send_find(ucp_peer_t *peer, uint64_t id)
     return req != NULL && req->peer == peer && (req->flags & sent) == sent ? req : NULL;
 }
 
+/* An active message that comes in fragments must be copied once more, to show it in one piece. */
 static unsigned choose_form(const ucp_peer_t *peer, const ucp_request_t *req)
 {
     const uct_link_limits_t *limits = &peer->lane->limits;
+    size_t rendezvous = is_am(req->kind) || peer->link->is_distant
+                            ? limits->rendezvous
+                            : ucs_max(limits->rendezvous, limits->rendezvous_near);
 
     if (req->kind >= UCP_KIND_GET) {
         return UCP_FORM_WHOLE;
     }
     if (req->kind <= UCP_KIND_AM_REPLY && !(req->flags & UCP_REQUEST_EAGER) &&
-        ((req->flags & UCP_REQUEST_RENDEZVOUS) || req->iter.length >= limits->rendezvous)) {
+        ((req->flags & UCP_REQUEST_RENDEZVOUS) || req->iter.length >= rendezvous)) {
         return UCP_FORM_OFFER;
+    }
+    if (is_am(req->kind) && req->send.header.am.user_length <= UCP_AM_SHORT_USER_HEADER) {
+        return req->iter.length <= MAX_WHOLE_AM ? UCP_FORM_WHOLE : UCP_FORM_LONG;
     }
     return req->iter.length <= limits->whole ? UCP_FORM_WHOLE : UCP_FORM_LONG;
 }
@@ -70,45 +79,63 @@ static void account_start(ucp_peer_t *peer, ucp_request_t *req, unsigned form)
     }
 }
 
+static size_t prefix_size(unsigned form)
+{
+    return form == UCP_FORM_OFFER  ? sizeof(ucp_offer_t)
+           : form == UCP_FORM_LONG ? sizeof(uint64_t)
+                                   : 0;
+}
+
+/* Writes all of a first record but its data. */
+static void write_head(ucp_peer_t *peer, const ucp_request_t *req, unsigned form, char *head,
+                       size_t size)
+{
+    size_t header_at = prefix_size(form), user_at = header_at + ucp_header_size(req->kind);
+
+    if (size > user_at) {
+        memset(head + size - sizeof(uint64_t), 0, sizeof(uint64_t));
+        memcpy(head + user_at, req->send.user_header, req->send.header.am.user_length);
+    }
+    memcpy(head + header_at, &req->send.header, user_at - header_at);
+    if (form == UCP_FORM_OFFER) {
+        write_offer(peer, req, (ucp_offer_t *)head);
+    } else if (form == UCP_FORM_LONG) {
+        *(uint64_t *)head = req->iter.length;
+    }
+}
+
 static ucs_status_t send_first(ucp_peer_t *peer, ucp_request_t *req)
 {
     uct_link_t *link = peer->link;
     unsigned form = choose_form(peer, req);
+    unsigned id = req->kind | form | (form == UCP_FORM_LONG ? UCT_LINK_MORE : 0);
     size_t user_length = is_am(req->kind) ? req->send.header.am.user_length : 0;
-    size_t header_at = form == UCP_FORM_OFFER  ? sizeof(ucp_offer_t)
-                       : form == UCP_FORM_LONG ? sizeof(uint64_t)
-                                               : 0;
-    size_t user_at = header_at + ucp_header_size(req->kind);
-    size_t data_at = user_at + ucs_align_up_pow2(user_length, sizeof(uint64_t));
-    int has_data = form == UCP_FORM_WHOLE && req->kind < UCP_KIND_GET;
-    size_t size = data_at + (has_data ? req->iter.length : 0);
+    size_t size = prefix_size(form) + ucp_header_size(req->kind) +
+                  ucs_align_up_pow2(user_length, sizeof(uint64_t));
+    size_t length = form == UCP_FORM_WHOLE && req->kind < UCP_KIND_GET ? req->iter.length : 0;
+    uint64_t head[(sizeof(ucp_offer_t) + sizeof(ucp_header_t) + UCP_AM_SHORT_USER_HEADER) /
+                  sizeof(uint64_t)];
+    ucs_status_t status = UCS_ERR_NO_RESOURCE;
+    char *room;
 
     if (form == UCP_FORM_OFFER && !ucp_send_name(req)) {
         return UCS_ERR_NO_MEMORY;
     }
-    char *room = link->ops->reserve(link, size);
-    if (room == NULL) {
-        return UCS_ERR_NO_RESOURCE;
+    if (size <= sizeof(head) && (length == 0 || req->iter.type == UCP_DATATYPE_CONTIG)) {
+        write_head(peer, req, form, (char *)head, size);
+        status = link->ops->send(link, id, head, size, req->iter.buffer, length);
+        req->iter.offset += status == UCS_ERR_NO_RESOURCE ? 0 : length;
+    } else if ((room = link->ops->reserve(link, size + length)) != NULL) {
+        if (length > 0 && ucp_dt_iter_pack_all(&req->iter, room + size) != UCS_OK) {
+            link->ops->commit(link, UCP_ID_PIECE, 0);
+            return req->iter.status;
+        }
+        write_head(peer, req, form, room, size);
+        status = link->ops->commit(link, id, size + length);
     }
-
-    if (has_data && ucp_dt_iter_pack_all(&req->iter, room + data_at) != UCS_OK) {
-        link->ops->commit(link, UCP_ID_PIECE, 0);
-        return UCS_ERR_INVALID_PARAM;
+    if (status != UCS_ERR_NO_RESOURCE) {
+        account_start(peer, req, form);
     }
-    if (user_length > 0) {
-        memset(room + data_at - sizeof(uint64_t), 0, sizeof(uint64_t));
-        memcpy(room + user_at, req->send.user_header, user_length);
-    }
-    ucs_copy(room + header_at, &req->send.header, user_at - header_at);
-    if (form == UCP_FORM_OFFER) {
-        write_offer(peer, req, (ucp_offer_t *)room);
-    } else if (form == UCP_FORM_LONG) {
-        *(uint64_t *)room = req->iter.length;
-    }
-
-    ucs_status_t status = link->ops->commit(
-        link, req->kind | form | (form == UCP_FORM_LONG ? UCT_LINK_MORE : 0), size);
-    account_start(peer, req, form);
     return status;
 }
 
@@ -128,8 +155,7 @@ static ucs_status_t send_fragment(ucp_peer_t *peer, ucp_dt_iter_t *iter)
         return status;
     }
 
-    length =
-        ucs_min(span ? fragment : ucs_max(fragment, (size_t)MIN_PIECE), (size_t)(32 * UCS_KBYTE));
+    length = ucs_min(span ? fragment : ucs_max(fragment, (size_t)MIN_PIECE), (size_t)MAX_PIECE);
     void *room = link->ops->reserve(link, length);
     if (room == NULL) {
         return UCS_ERR_NO_RESOURCE;

@@ -65,52 +65,31 @@ ucs_status_ptr_t ucp_send_staged(ucp_ep_t *ep, const ucp_request_param_t *param)
 /* What ucp_send_direct() returns when the message needs a request. */
 #define UCP_SEND_DECLINED UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE)
 
-static UCS_F_ALWAYS_INLINE unsigned ucp_send_link_flags(const ucp_request_param_t *param)
+/* The fast path, which needs no request: for a short, plain message with nothing before it. */
+static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_send_direct(ucp_ep_t *ep, ucp_kind_t kind,
+                                                            const void *header,
+                                                            size_t header_length,
+                                                            const void *buffer, size_t count,
+                                                            const ucp_request_param_t *param)
 {
-    return param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL ? UCT_LINK_NOW : 0;
-}
+    ucp_datatype_t datatype = ucp_param_datatype(param);
+    size_t length = count * ucp_dt_element_size(datatype);
+    unsigned now = param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL ? UCT_LINK_NOW : 0;
+    ucp_peer_t *peer = ep->peer;
 
-/* Gives the call's result, once a link has been offered a whole message. */
-static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_send_outcome(ucp_ep_t *ep, ucs_status_t status,
-                                                             size_t length,
-                                                             const ucp_request_param_t *param)
-{
+    if (ucs_unlikely(!ucp_dt_is_contig(datatype) || length >= peer->direct_below ||
+                     ep->status != UCS_OK)) {
+        return UCP_SEND_DECLINED;
+    }
+
+    ucs_status_t status =
+        peer->link->ops->send(peer->link, kind | now, header, header_length, buffer, length);
     if (ucs_unlikely(status == UCS_ERR_NO_RESOURCE)) {
         return UCP_SEND_DECLINED;
     }
-    ucp_lane_count(ep->peer->lane, UCP_PROTOCOL_EAGER, length);
+    ucp_lane_count(peer->lane, UCP_PROTOCOL_EAGER, length);
     return ucs_likely(status == UCS_OK) ? ucp_request_needless(ep->worker, param)
                                         : ucp_send_staged(ep, param);
-}
-
-/* Whether a message is short and plain, and has nothing before it. */
-static UCS_F_ALWAYS_INLINE int ucp_send_is_direct(const ucp_ep_t *ep, size_t count,
-                                                  const ucp_request_param_t *param,
-                                                  size_t *length_p)
-{
-    ucp_datatype_t datatype = ucp_param_datatype(param);
-
-    *length_p = count * ucp_dt_element_size(datatype);
-    return ucs_likely(ucp_dt_is_contig(datatype) && *length_p < ep->peer->direct_below &&
-                      ep->status == UCS_OK);
-}
-
-/* The fast path, which needs no request. */
-static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_send_direct(ucp_ep_t *ep, ucp_kind_t kind,
-                                                            const void *header, const void *buffer,
-                                                            size_t count,
-                                                            const ucp_request_param_t *param)
-{
-    uct_link_t *link = ep->peer->link;
-    size_t length;
-
-    if (!ucp_send_is_direct(ep, count, param, &length)) {
-        return UCP_SEND_DECLINED;
-    }
-    return ucp_send_outcome(ep,
-                            link->ops->send(link, kind | ucp_send_link_flags(param), header,
-                                            ucp_header_size(kind), buffer, length),
-                            length, param);
 }
 
 #endif

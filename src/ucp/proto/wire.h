@@ -66,7 +66,8 @@ typedef struct {
     uint64_t connection;
 } ucp_am_header_t;
 
-#define UCP_AM_MAX_USER_HEADER (16 * 1024ul)
+#define UCP_AM_MAX_USER_HEADER   (16 * 1024ul)
+#define UCP_AM_SHORT_USER_HEADER 256ul /* up to this, headers are put together on the stack */
 
 /* A put has the first two. */
 typedef struct {

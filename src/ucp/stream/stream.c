@@ -159,8 +159,8 @@ ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *buffer, size_t cou
         return UCS_STATUS_PTR(ucp_refuse_feature(UCP_FEATURE_STREAM));
     }
     ucp_worker_lock(worker);
-    ucs_status_ptr_t result =
-        ucp_send_direct(ep, UCP_KIND_STREAM, &ep->remote_connection, buffer, count, param);
+    ucs_status_ptr_t result = ucp_send_direct(ep, UCP_KIND_STREAM, &ep->remote_connection,
+                                              sizeof(ep->remote_connection), buffer, count, param);
     if (ucs_unlikely(result == UCP_SEND_DECLINED)) {
         result = send_by_request(ep, buffer, count, param);
     }

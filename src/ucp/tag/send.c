@@ -27,7 +27,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t send_tagged(ucp_ep_t *ep, const void
     }
     ucp_worker_lock(worker);
     if (kind == UCP_KIND_TAG) {
-        result = ucp_send_direct(ep, kind, &tag, buffer, count, param);
+        result = ucp_send_direct(ep, kind, &tag, sizeof(tag), buffer, count, param);
     }
     if (ucs_unlikely(result == UCP_SEND_DECLINED)) {
         result = send_by_request(ep, buffer, count, tag, kind, param);

@@ -107,6 +107,8 @@ struct uct_link {
     void *board_in;
     void *board_out;
 
+    int is_distant; /* within a host: the two ends seem to share no cache just now */
+
     uint64_t remote_id;
     UT_hash_handle hh;
 };

@@ -8,9 +8,11 @@
 
 /* What a link does best with messages of each size. */
 typedef struct uct_link_limits {
-    size_t whole;      /* the largest message that is fastest as one record */
-    size_t fragment;   /* the payload record for larger ones; may exceed UCT_LINK_MAX_RECORD */
-    size_t rendezvous; /* from this size, it pays to learn the destination first */
+    size_t whole;           /* the largest message that is fastest as one record */
+    size_t fragment;        /* the payload record for larger ones; may exceed UCT_LINK_MAX_RECORD */
+    size_t rendezvous;      /* from this size, it pays to learn the destination first */
+    size_t rendezvous_near; /* or this, if larger, for data that lands in place over a link that is
+                               not distant */
 } uct_link_limits_t;
 
 typedef struct uct_transport {

@@ -2,6 +2,7 @@
 #include <uct/shm/shm.h>
 
 #include <ucs/debug/log.h>
+#include <ucs/sys/copy.h>
 
 #include <errno.h>
 #include <string.h>
@@ -75,8 +76,8 @@ ucs_status_t uct_shm_copy(uct_link_t *super, void *local, const uct_region_t *re
     void *mapped =
         remote->segment == UCT_REGION_PRIVATE ? NULL : find_mapping(link, remote, length);
     if (mapped != NULL) {
-        memcpy(direction == UCT_COPY_READ ? local : mapped,
-               direction == UCT_COPY_READ ? mapped : local, length);
+        ucs_copy(direction == UCT_COPY_READ ? local : mapped,
+                 direction == UCT_COPY_READ ? mapped : local, length);
         return UCS_OK;
     }
 

@@ -12,8 +12,6 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
-#define RING_BUDGET (4 * UCS_MBYTE)
-
 typedef struct {
     int cross_memory;
 } config_t;
@@ -88,7 +86,7 @@ static ucs_status_t open_iface(uct_base_iface_t *super, const char *device UCS_V
     ucs_list_head_init(&iface->polled);
     ucs_list_head_init(&iface->blocked);
     ucs_list_head_init(&iface->sweep);
-    iface->ring_budget = RING_BUDGET;
+
     iface->host = ucs_get_system_id() ^ ucs_sys_namespace_id("ipc");
     iface->network = ucs_sys_namespace_id("net");
     iface->wakeup_fd = iface->waker_fd = -1;
@@ -184,7 +182,10 @@ static const uct_transport_t transport = {
     .aliases = (const char *const[]){"sm", "mm", "posix", "sysv", "cma", NULL},
     .device_type = UCT_DEVICE_TYPE_SHM,
     .config = &config_table,
-    .limits = {.whole = 4 * UCS_KBYTE, .fragment = 4 * UCS_KBYTE - 8, .rendezvous = 32 * UCS_KBYTE},
+    .limits = {.whole = 4 * UCS_KBYTE,
+               .fragment = 8 * UCS_KBYTE,
+               .rendezvous = 96 * UCS_KBYTE,
+               .rendezvous_near = 384 * UCS_KBYTE},
     .survives = survives,
     .query_devices = uct_transport_query_memory,
     .iface_size = sizeof(uct_shm_iface_t),

@@ -22,13 +22,13 @@
 #include <stdatomic.h>
 
 #define UCT_SHM_MAGIC       0x014d4853u /* "SHM" and a version */
-#define UCT_SHM_SLOTS       2048
+#define UCT_SHM_SLOTS       1024
 #define UCT_SHM_SLOT_WORDS  (UCT_SHM_SLOTS / 64)
-#define UCT_SHM_SLOT_SIZE   (256 * 1024ul)
+#define UCT_SHM_SLOT_SIZE   (1024 * 1024ul)
 #define UCT_SHM_HEADER_SIZE (64 * 1024ul) /* whole pages on every platform */
 #define UCT_SHM_INBOX_SIZE  (UCT_SHM_HEADER_SIZE + UCT_SHM_SLOTS * UCT_SHM_SLOT_SIZE)
 #define UCT_SHM_RING_SIZE   (UCT_SHM_SLOT_SIZE - sizeof(uct_shm_slot_t))
-#define UCT_SHM_ALIGN       UCS_SYS_CACHE_LINE_SIZE
+#define UCT_SHM_ALIGN       32
 #define UCT_SHM_ID_WRAP     0xff
 
 /* In the doorbell, beside a bit for each word of `rung`: some peer has gone. */
@@ -81,10 +81,28 @@ typedef struct uct_shm_slot {
     alignas(2 * UCS_SYS_CACHE_LINE_SIZE) char ring[];
 } uct_shm_slot_t;
 
-/* A record's first word has the stamp in its low half, then the id, then the length. */
-static inline uint64_t uct_shm_record_word(uint32_t stamp, unsigned id, size_t length)
+/*
+ * A record's first word has the stamp in its low half. Then come the id, the length of the data,
+ * and of the gap before it, which puts a long payload at the start of a cache line.
+ */
+static inline uint64_t uct_shm_record_word(unsigned id, size_t gap, size_t length)
 {
-    return stamp | (uint64_t)(id & UCT_LINK_ID_MASK) << 32 | (uint64_t)length << 40;
+    return (uint64_t)(id & UCT_LINK_ID_MASK) << 32 | (uint64_t)length << 40 | (uint64_t)gap << 56;
+}
+
+static inline unsigned uct_shm_word_id(uint64_t word)
+{
+    return (uint8_t)(word >> 32);
+}
+
+static inline size_t uct_shm_word_length(uint64_t word)
+{
+    return (uint16_t)(word >> 40);
+}
+
+static inline size_t uct_shm_word_gap(uint64_t word)
+{
+    return word >> 56;
 }
 
 static inline _Atomic uint64_t *uct_shm_record(uct_shm_slot_t *slot, size_t offset)

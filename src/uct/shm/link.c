@@ -63,7 +63,7 @@ int uct_shm_link_claim(uct_shm_link_t *link)
     if (!claim_index(uct_shm_peer(link), &link->tx.index)) {
         uct_segment_detach(&link->tx.segment);
         uct_shm_link_break(link, UCS_ERR_EXCEEDS_LIMIT,
-                           "a peer already has 2048 senders on this host; try UCX_TLS=^shm");
+                           "a peer already has 1024 senders on this host; try UCX_TLS=^shm");
         return 0;
     }
 
@@ -105,7 +105,7 @@ static void say_goodbye(uct_shm_link_t *link)
 {
     if (link->tx.slot != NULL) {
         atomic_store(&link->tx.slot->writer_closed, 1);
-        uct_shm_iface(link)->ring_budget += link->tx.limit - FIRST_RING_LIMIT;
+        uct_shm_iface(link)->ring_bytes -= link->tx.limit - FIRST_RING_LIMIT;
     }
     if (link->rx.slot != NULL) {
         release_rx(link);

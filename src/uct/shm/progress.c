@@ -1,31 +1,46 @@
 /* The reader's side: polling rings, answering the doorbell, and noticing that a peer has gone. */
 #include <uct/shm/shm.h>
 
-#include <ucs/debug/log.h>
+#include <ucs/sys/math.h>
+#include <ucs/sys/sys.h>
+#include <ucs/time/time.h>
 
 #define BATCH_BYTES    (32 * 1024) /* from one ring in one progress */
 #define SWEEP_INTERVAL 64          /* polls between looks at one more link */
 #define ALWAYS_POLLED  2           /* so few rings cost less to poll than to cool and warm again */
 #define IDLE_POLLS     32768       /* after which any further ring is left to the doorbell */
 
-static UCS_F_ALWAYS_INLINE uint64_t next_word(const uct_shm_link_t *link)
+/*
+ * A CPU leaves a tight loop of loads slowly, so polls that follow a record make a pause each. Later
+ * ones do not, since an idle progress should cost little.
+ */
+#define PAUSES 256
+
+/*
+ * A reader on its writer's heels takes each line away while it is being written, which slows both.
+ * So when a stream of records that nobody answers runs dry, the ring is left alone for a moment.
+ */
+#define STREAM_RECORDS 16
+#define REST_NSEC      600
+
+static UCS_F_ALWAYS_INLINE uint64_t word_at(uct_shm_slot_t *slot, size_t offset)
 {
     /* Pairs with the store in publish(). */
-    return atomic_load_explicit(uct_shm_record(link->rx.slot, link->rx.tail), memory_order_acquire);
+    return atomic_load_explicit(uct_shm_record(slot, offset), memory_order_acquire);
 }
 
 int uct_shm_has_record(const uct_shm_link_t *link)
 {
-    return (uint32_t)next_word(link) == link->rx.stamp;
+    return (uint32_t)word_at(link->rx.slot, link->rx.tail) == link->rx.stamp;
 }
 
-static void return_room(uct_shm_link_t *link)
+static UCS_F_NOINLINE void return_room(uct_shm_link_t *link, size_t tail)
 {
     const uct_shm_header_t *peer = uct_shm_peer(link);
 
-    atomic_store_explicit(&link->rx.slot->tail, link->rx.tail, memory_order_release);
+    atomic_store_explicit(&link->rx.slot->tail, tail, memory_order_release);
     link->rx.return_at =
-        link->rx.tail + atomic_load_explicit(&link->rx.slot->limit, memory_order_relaxed) / 16;
+        tail + atomic_load_explicit(&link->rx.slot->limit, memory_order_relaxed) / 16;
     if (peer != NULL && atomic_load_explicit(&peer->may_sleep, memory_order_relaxed)) {
         /* Pairs with the fence in uct_shm_event_arm(). */
         atomic_thread_fence(memory_order_seq_cst);
@@ -37,41 +52,73 @@ static void return_room(uct_shm_link_t *link)
 static UCS_F_NOINLINE unsigned receive_batch(uct_shm_link_t *link, uint64_t word)
 {
     int (*receive)(uct_link_t *, unsigned, void *, size_t) = link->super.iface->client->receive;
-    size_t bytes = 0;
-    unsigned count = 0;
+    uct_shm_slot_t *slot = link->rx.slot;
+    uint32_t first = link->rx.stamp, stamp = first;
+    size_t tail = link->rx.tail, end = tail + BATCH_BYTES;
     int pause = 0;
 
+    uct_shm_iface(link)->pauses = PAUSES;
     do {
-        unsigned id = (uint8_t)(word >> 32);
-        size_t length = word >> 40;
-        size_t size = uct_shm_record_size(length), next = link->rx.tail + size;
+        char *data = (char *)(uct_shm_record(slot, tail) + 1) + uct_shm_word_gap(word);
+        size_t next =
+            tail + uct_shm_record_size(uct_shm_word_gap(word) + uct_shm_word_length(word));
 
-        link->rx.stamp++;
-        bytes += size;
-        count++;
-        if (ucs_unlikely(id == UCT_SHM_ID_WRAP)) {
-            link->rx.tail = link->rx.return_at = 0;
+        if (ucs_unlikely(uct_shm_word_id(word) == UCT_SHM_ID_WRAP)) {
+            next = link->rx.return_at = 0;
+            end -= tail;
         } else if (ucs_likely(next < UCT_SHM_RING_SIZE)) {
-            void *data = (void *)(uct_shm_record(link->rx.slot, link->rx.tail) + 1);
-            link->rx.tail = next;
-            pause = receive(&link->super, id, data, length);
+            __builtin_prefetch(data + UCS_SYS_CACHE_LINE_SIZE - 1);
+            pause = receive(&link->super, uct_shm_word_id(word), data, uct_shm_word_length(word));
         } else {
             uct_shm_link_break(link, UCS_ERR_IO_ERROR, "a peer wrote a malformed record");
-            link->rx.stamp--;
-            return 0;
+            break;
         }
-        if (link->rx.tail >= link->rx.return_at) {
-            return_room(link);
+        tail = next;
+        stamp++;
+        if (ucs_unlikely(tail >= link->rx.return_at)) {
+            return_room(link, tail);
         }
-    } while (!pause && bytes < BATCH_BYTES && (uint32_t)(word = next_word(link)) == link->rx.stamp);
-    return count;
+    } while (!pause && tail < end && (uint32_t)(word = word_at(slot, tail)) == stamp);
+
+    link->rx.tail = tail;
+    link->rx.stamp = stamp;
+    return stamp - first;
+}
+
+static UCS_F_NOINLINE void note_dry(uct_shm_link_t *link)
+{
+    if (link->rx.answer_stamp != link->tx.stamp) {
+        link->rx.answer_stamp = link->tx.stamp;
+        link->rx.unanswered = 0;
+    } else if ((link->rx.unanswered += link->rx.stamp - link->rx.dry_stamp) >= STREAM_RECORDS) {
+        link->rx.unanswered = STREAM_RECORDS;
+        link->rx.rests_until = ucs_get_time() + REST_NSEC;
+    }
+    link->rx.dry_stamp = link->rx.stamp;
+}
+
+static UCS_F_NOINLINE int still_rests(uct_shm_link_t *link)
+{
+    if (link->rx.answer_stamp != link->tx.stamp || ucs_get_time() >= link->rx.rests_until) {
+        link->rx.rests_until = 0;
+    }
+    return link->rx.rests_until != 0;
 }
 
 static UCS_F_ALWAYS_INLINE unsigned poll_ring(uct_shm_link_t *link)
 {
-    uint64_t word = next_word(link);
+    if (ucs_unlikely(link->rx.rests_until != 0) && still_rests(link)) {
+        return 0;
+    }
 
-    return (uint32_t)word == link->rx.stamp ? receive_batch(link, word) : 0;
+    uint64_t word = word_at(link->rx.slot, link->rx.tail);
+    if ((uint32_t)word == link->rx.stamp) {
+        return receive_batch(link, word);
+    }
+    if (ucs_unlikely(link->rx.dry_stamp != link->rx.stamp)) {
+        note_dry(link);
+    }
+    return 0;
 }
 
 static void start_polling(uct_shm_link_t *link)
@@ -248,6 +295,10 @@ unsigned uct_shm_progress(void *arg)
     }
     if (ucs_unlikely(++iface->polls % SWEEP_INTERVAL == 0)) {
         count += sweep(iface);
+    }
+    if (iface->pauses > 0 && count == 0) {
+        iface->pauses--;
+        ucs_cpu_relax();
     }
     return count;
 }

@@ -3,6 +3,11 @@
 
 #include <ucs/sys/copy.h>
 #include <ucs/sys/math.h>
+#include <ucs/time/time.h>
+
+#define QUIET_LIMIT    (32 * UCS_KBYTE) /* a ring grows past this only if it laps quickly */
+#define TRIAL_INTERVAL 64               /* bulk copies from one comparison to the next */
+#define DISTANT_VOTES  4
 
 void uct_shm_ring_doorbell(uct_shm_link_t *link)
 {
@@ -14,7 +19,7 @@ void uct_shm_ring_doorbell(uct_shm_link_t *link)
     uct_shm_wake(link, UCT_SHM_AWAITS_RECORD);
 }
 
-static UCS_F_NOINLINE void notify(uct_shm_link_t *link)
+static UCS_F_NOINLINE ucs_status_t notify(uct_shm_link_t *link)
 {
     /* Pairs with the fences in uct_shm_event_arm() and stop_polling(). */
     atomic_thread_fence(memory_order_seq_cst);
@@ -23,27 +28,32 @@ static UCS_F_NOINLINE void notify(uct_shm_link_t *link)
     } else {
         uct_shm_wake(link, UCT_SHM_AWAITS_RECORD);
     }
+    return UCS_OK;
 }
 
-static UCS_F_ALWAYS_INLINE void publish(uct_shm_link_t *link, unsigned id, size_t length,
-                                        size_t next_head)
+/* word lacks the stamp. */
+static UCS_F_ALWAYS_INLINE ucs_status_t publish(uct_shm_link_t *link, uint64_t word,
+                                                size_t next_head)
 {
     uct_shm_slot_t *slot = link->tx.slot;
     _Atomic uint64_t *record = uct_shm_record(slot, link->tx.head);
     _Atomic uint64_t *next = uct_shm_record(slot, next_head);
-    uint32_t stamp = link->tx.stamp++;
+    uint32_t stamp = link->tx.stamp;
 
-    link->tx.head = next_head;
     if (ucs_unlikely((uint32_t)atomic_load_explicit(next, memory_order_relaxed) == stamp + 1)) {
         atomic_store_explicit(next, stamp, memory_order_relaxed);
     }
     /* Pairs with the reader's load of this word. */
-    atomic_store_explicit(record, uct_shm_record_word(stamp, id, length), memory_order_release);
+    atomic_store_explicit(record, word | stamp, memory_order_release);
+    link->tx.stamp = stamp + 1;
+    link->tx.head = next_head;
 
-    if (ucs_unlikely(atomic_load_explicit(&slot->state, memory_order_relaxed) !=
-                     UCT_SHM_RING_POLLED)) {
-        notify(link);
-    }
+    /* The next record is likely to be as long, and its check should not wait for memory. */
+    __builtin_prefetch((char *)next + ((char *)next - (char *)record));
+    return ucs_likely(atomic_load_explicit(&slot->state, memory_order_relaxed) ==
+                      UCT_SHM_RING_POLLED)
+               ? UCS_OK
+               : notify(link);
 }
 
 static void grow(uct_shm_link_t *link)
@@ -52,9 +62,23 @@ static void grow(uct_shm_link_t *link)
     size_t limit = ucs_min(2 * (link->tx.limit + sizeof(uct_shm_slot_t)), UCT_SHM_SLOT_SIZE) -
                    sizeof(uct_shm_slot_t);
 
-    iface->ring_budget -= ucs_min(iface->ring_budget, limit - link->tx.limit);
+    iface->ring_bytes += limit - link->tx.limit;
     link->tx.limit = limit;
     atomic_store_explicit(&link->tx.slot->limit, limit, memory_order_relaxed);
+}
+
+/*
+ * A ring that outgrows the reader's private cache can be written without first taking each line
+ * from there. That is worth the memory above a byte a nanosecond, or when the reader lags a lap.
+ */
+static int deserves_growth(uct_shm_link_t *link, int is_full)
+{
+    size_t used = ucs_min(uct_shm_iface(link)->ring_bytes, UCT_SHM_RING_BUDGET);
+
+    return link->tx.limit < UCT_SHM_RING_SIZE &&
+           4ul * link->tx.limit < UCT_SHM_RING_BUDGET - used &&
+           (is_full || link->tx.limit < QUIET_LIMIT / 2 ||
+            ucs_get_time() - link->tx.wrapped_at < link->tx.limit);
 }
 
 /* Past every record there must be room for the word that publish() examines. */
@@ -77,7 +101,7 @@ int uct_shm_make_room(uct_shm_link_t *link, size_t size)
     while (link->tx.limit < 3 * needed) {
         grow(link);
     }
-    if (link->tx.head + needed > link->tx.limit && uct_shm_iface(link)->ring_budget > 0) {
+    if (link->tx.head + needed > link->tx.limit && deserves_growth(link, needed > tail)) {
         grow(link);
     }
 
@@ -88,8 +112,9 @@ int uct_shm_make_room(uct_shm_link_t *link, size_t size)
     if (needed > tail) {
         return 0;
     }
-    publish(link, UCT_SHM_ID_WRAP, 0, 0);
+    publish(link, uct_shm_record_word(UCT_SHM_ID_WRAP, 0, 0), 0);
     link->tx.end = tail - UCT_SHM_ALIGN;
+    link->tx.wrapped_at = ucs_get_time();
     return 1;
 }
 
@@ -117,41 +142,104 @@ static UCS_F_NOINLINE int find_room(uct_shm_link_t *link, size_t size)
     return 0;
 }
 
-static UCS_F_ALWAYS_INLINE char *reserve(uct_shm_link_t *link, size_t length)
+static UCS_F_ALWAYS_INLINE int has_room(const uct_shm_link_t *link, size_t length)
 {
-    size_t size = uct_shm_record_size(length);
+    return link->tx.head + uct_shm_record_size(length) <= link->tx.end;
+}
 
-    if (ucs_unlikely(link->tx.head + size > link->tx.end) && !find_room(link, size)) {
-        return NULL;
-    }
+static UCS_F_ALWAYS_INLINE char *data_at_head(const uct_shm_link_t *link)
+{
     return (char *)(uct_shm_record(link->tx.slot, link->tx.head) + 1);
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_t commit(uct_shm_link_t *link, unsigned id, size_t length)
+static UCS_F_ALWAYS_INLINE ucs_status_t commit(uct_shm_link_t *link, unsigned id, size_t gap,
+                                               size_t length)
 {
-    publish(link, id, length, link->tx.head + uct_shm_record_size(length));
-    return UCS_OK;
+    return publish(link, uct_shm_record_word(id, gap, length),
+                   link->tx.head + uct_shm_record_size(gap + length));
 }
 
-void *uct_shm_reserve(uct_link_t *link, size_t length)
+void *uct_shm_reserve(uct_link_t *super, size_t length)
 {
-    return reserve((uct_shm_link_t *)link, length);
+    uct_shm_link_t *link = (uct_shm_link_t *)super;
+
+    return ucs_likely(has_room(link, length)) || find_room(link, uct_shm_record_size(length))
+               ? data_at_head(link)
+               : NULL;
 }
 
 ucs_status_t uct_shm_commit(uct_link_t *link, unsigned id, size_t length)
 {
-    return commit((uct_shm_link_t *)link, id, length);
+    return commit((uct_shm_link_t *)link, id, 0, length);
 }
 
-ucs_status_t uct_shm_send(uct_link_t *link, unsigned id, const void *header, size_t header_length,
-                          const void *payload, size_t length)
+/* Returns the time for each MiB. */
+static ucs_time_t time_copy(void *dest, const void *src, size_t length, int past_cache)
 {
-    char *room = reserve((uct_shm_link_t *)link, header_length + length);
+    atomic_thread_fence(memory_order_seq_cst);
+    ucs_time_t start = ucs_get_time();
+    (past_cache ? ucs_copy_past_cache : ucs_copy_bulk)(dest, src, length);
+    atomic_thread_fence(memory_order_seq_cst);
+    return (ucs_get_time() - start) * UCS_MBYTE / length;
+}
+
+/*
+ * If the reader shares no cache with us, taking each line back from it costs more than going
+ * through memory. Processes and virtual CPUs move, so now and then both ways are timed.
+ */
+static void copy_bulk(uct_shm_link_t *link, void *dest, const void *src, size_t length)
+{
+    unsigned turn = link->tx.bulk_copies++ % TRIAL_INTERVAL;
+
+    if (turn == 0) {
+        link->tx.cached_cost = time_copy(dest, src, length, 0);
+    } else if (turn == 1) {
+        int vote = 9 * time_copy(dest, src, length, 1) < 8 * link->tx.cached_cost ? 1 : -1;
+
+        link->tx.votes = ucs_max(0, ucs_min(link->tx.votes + vote, DISTANT_VOTES));
+        if (link->tx.votes % DISTANT_VOTES == 0) {
+            link->super.is_distant = link->tx.votes > 0;
+        }
+    } else {
+        (link->super.is_distant ? ucs_copy_past_cache : ucs_copy_bulk)(dest, src, length);
+    }
+}
+
+static UCS_F_NOINLINE ucs_status_t send_any(uct_shm_link_t *link, unsigned id, const void *header,
+                                            size_t header_length, const void *payload,
+                                            size_t length)
+{
+    int aligns = length > 2ul * UCS_SYS_CACHE_LINE_SIZE && header_length % sizeof(uint64_t) == 0;
+    char *room = uct_shm_reserve(&link->super,
+                                 header_length + length + (aligns ? UCS_SYS_CACHE_LINE_SIZE : 0));
 
     if (ucs_unlikely(room == NULL)) {
         return UCS_ERR_NO_RESOURCE;
     }
-    ucs_copy(room + header_length, payload, length);
-    ucs_copy(room, header, header_length);
-    return commit((uct_shm_link_t *)link, id, header_length + length);
+
+    size_t gap = aligns ? -(uintptr_t)(room + header_length) % UCS_SYS_CACHE_LINE_SIZE : 0;
+    if (length >= UCT_SHM_MIN_TIMED_COPY) {
+        copy_bulk(link, room + gap + header_length, payload, length);
+    } else {
+        ucs_copy(room + gap + header_length, payload, length);
+    }
+    ucs_copy(room + gap, header, header_length);
+    return commit(link, id, gap, header_length + length);
+}
+
+/* The commonest case makes no call, and so saves no registers. */
+ucs_status_t uct_shm_send(uct_link_t *super, unsigned id, const void *header, size_t header_length,
+                          const void *payload, size_t length)
+{
+    uct_shm_link_t *link = (uct_shm_link_t *)super;
+
+    if (ucs_unlikely(header_length != sizeof(uint64_t) || length > UCS_COPY_SHORT ||
+                     !has_room(link, sizeof(uint64_t) + length))) {
+        return send_any(link, id, header, header_length, payload, length);
+    }
+
+    char *room = data_at_head(link);
+    ucs_copy_short(room + sizeof(uint64_t), payload, length);
+    memcpy(room, header, sizeof(uint64_t));
+    return commit(link, id, 0, sizeof(uint64_t) + length);
 }

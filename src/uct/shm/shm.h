@@ -8,6 +8,8 @@
 #include <linux/futex.h>
 
 #define UCT_SHM_CACHED_MAPPINGS 4
+#define UCT_SHM_MIN_TIMED_COPY  2048
+#define UCT_SHM_RING_BUDGET     (8ul << 20) /* by which a writer's rings may grow for speed alone */
 
 typedef struct uct_shm_link {
     uct_link_t super;
@@ -20,6 +22,10 @@ typedef struct uct_shm_link {
         uint32_t stamp;
         uint32_t limit;  /* how much of the ring is in use */
         uint32_t wanted; /* the room that a blocked link waits for */
+        unsigned bulk_copies;
+        int votes; /* for going past the cache */
+        ucs_time_t cached_cost;
+        ucs_time_t wrapped_at;
         unsigned index;
         uct_segment_t segment;
     } tx;
@@ -30,7 +36,11 @@ typedef struct uct_shm_link {
         uint32_t tail;
         uint32_t return_at; /* the tail that is next worth telling the writer */
         uint32_t stamp;
-        uint32_t idle_stamp; /* the stamp that was awaited at idle_since */
+        uint32_t dry_stamp;     /* the stamp that was awaited when the ring last ran dry */
+        uint32_t unanswered;    /* records since we last sent one, */
+        uint32_t answer_stamp;  /* which had this stamp */
+        ucs_time_t rests_until; /* or 0 */
+        uint32_t idle_stamp;    /* the stamp that was awaited at idle_since */
         unsigned idle_since;
         unsigned index;
     } rx;
@@ -52,11 +62,12 @@ typedef struct uct_shm_iface {
     uct_base_iface_t super;
     uct_shm_header_t *header;
     unsigned polls;
+    unsigned pauses; /* left to make in polls that find nothing */
     unsigned num_polled;
     ucs_list_link_t polled;
     ucs_list_link_t blocked;
     ucs_list_link_t sweep; /* every link, next to be looked at first */
-    size_t ring_budget;    /* bytes by which rings may still grow for speed alone */
+    size_t ring_bytes;     /* by which our rings have grown */
 
     uct_segment_t inbox;
     uint64_t host;    /* the kernel and the IPC namespace */
