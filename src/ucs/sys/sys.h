@@ -37,6 +37,16 @@ static inline void ucs_cpu_relax(void)
 #endif
 }
 
+/* GCC's builtin only reads, unless it is told that every target CPU has this instruction. */
+static inline void ucs_cpu_prefetch_for_write(const void *address)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 END_C_DECLS
 
 #endif

@@ -3,10 +3,10 @@
  * resident only when a sender writes to them.
  *
  * A slot holds a ring with one writer and one reader, so neither needs a locked instruction, and a
- * writer that dies harms no other. Each record starts with one word, stored last, whose stamp
- * counts the ring's records; the reader waits for the next stamp to appear. Before the writer
- * publishes a record it makes sure that old bytes where the following one will start do not spell
- * that stamp. The writer alone decides where the ring wraps, and keeps it short until it proves
+ * writer that dies harms no other. Each record starts with a stamp, stored last, that counts the
+ * ring's records; the reader waits for the next one to appear. The count starts at a random 64-bit
+ * number, so old payload does not pass for a stamp, and nobody has to clear or read a line before
+ * writing it. The writer alone decides where the ring wraps, and keeps it short until it proves
  * busy.
  *
  * The reader polls only the rings that were lately active. The writer of any other rings the
@@ -28,7 +28,7 @@
 #define UCT_SHM_HEADER_SIZE (64 * 1024ul) /* whole pages on every platform */
 #define UCT_SHM_INBOX_SIZE  (UCT_SHM_HEADER_SIZE + UCT_SHM_SLOTS * UCT_SHM_SLOT_SIZE)
 #define UCT_SHM_RING_SIZE   (UCT_SHM_SLOT_SIZE - sizeof(uct_shm_slot_t))
-#define UCT_SHM_ALIGN       32
+#define UCT_SHM_ALIGN       UCS_SYS_CACHE_LINE_SIZE
 #define UCT_SHM_ID_WRAP     0xff
 
 /* In the doorbell, beside a bit for each word of `rung`: some peer has gone. */
@@ -70,6 +70,7 @@ enum {
 typedef struct uct_shm_slot {
     /* Seldom written. */
     uint64_t writer_id;
+    uint64_t first_stamp;
     int32_t writer_inbox;
     atomic_bool writer_closed;
     atomic_uint state;
@@ -81,38 +82,21 @@ typedef struct uct_shm_slot {
     alignas(2 * UCS_SYS_CACHE_LINE_SIZE) char ring[];
 } uct_shm_slot_t;
 
-/*
- * A record's first word has the stamp in its low half. Then come the id, the length of the data,
- * and of the gap before it, which puts a long payload at the start of a cache line.
- */
-static inline uint64_t uct_shm_record_word(unsigned id, size_t gap, size_t length)
-{
-    return (uint64_t)(id & UCT_LINK_ID_MASK) << 32 | (uint64_t)length << 40 | (uint64_t)gap << 56;
-}
+typedef struct uct_shm_record {
+    _Atomic uint64_t stamp;
+    uint32_t length;
+    uint16_t gap; /* before the data, so that a long payload starts a cache line */
+    uint16_t id;
+} uct_shm_record_t;
 
-static inline unsigned uct_shm_word_id(uint64_t word)
+static inline uct_shm_record_t *uct_shm_record(uct_shm_slot_t *slot, size_t offset)
 {
-    return (uint8_t)(word >> 32);
-}
-
-static inline size_t uct_shm_word_length(uint64_t word)
-{
-    return (uint16_t)(word >> 40);
-}
-
-static inline size_t uct_shm_word_gap(uint64_t word)
-{
-    return word >> 56;
-}
-
-static inline _Atomic uint64_t *uct_shm_record(uct_shm_slot_t *slot, size_t offset)
-{
-    return (_Atomic uint64_t *)(slot->ring + offset);
+    return (uct_shm_record_t *)(slot->ring + offset);
 }
 
 static inline size_t uct_shm_record_size(size_t length)
 {
-    return (sizeof(uint64_t) + length + UCT_SHM_ALIGN - 1) & -(size_t)UCT_SHM_ALIGN;
+    return (sizeof(uct_shm_record_t) + length + UCT_SHM_ALIGN - 1) & -(size_t)UCT_SHM_ALIGN;
 }
 
 static inline size_t uct_shm_slot_offset(unsigned index)

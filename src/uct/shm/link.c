@@ -1,7 +1,7 @@
 /* Making and ending the link to one peer. */
 #include <uct/shm/shm.h>
 
-#include <ucs/sys/math.h>
+#include <ucs/sys/sys.h>
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -71,7 +71,7 @@ int uct_shm_link_claim(uct_shm_link_t *link)
     link->tx.slot = link->tx.segment.address;
     link->tx.slot->writer_id = iface->super.id;
     link->tx.slot->writer_inbox = iface->inbox.id;
-    link->tx.stamp = 1;
+    link->tx.slot->first_stamp = link->tx.stamp = ucs_random_u64();
     link->tx.limit = FIRST_RING_LIMIT;
     link->super.board_out = link->tx.slot->board;
     uct_shm_ring_doorbell(link);

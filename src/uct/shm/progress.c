@@ -16,6 +16,8 @@
  */
 #define PAUSES 256
 
+#define PREFETCH_BYTES 1200ul
+
 /*
  * A reader on its writer's heels takes each line away while it is being written, which slows both.
  * So when a stream of records that nobody answers runs dry, the ring is left alone for a moment.
@@ -23,15 +25,16 @@
 #define STREAM_RECORDS 16
 #define REST_NSEC      600
 
-static UCS_F_ALWAYS_INLINE uint64_t word_at(uct_shm_slot_t *slot, size_t offset)
+static UCS_F_ALWAYS_INLINE int is_ready(uct_shm_slot_t *slot, size_t offset, uint64_t stamp)
 {
     /* Pairs with the store in publish(). */
-    return atomic_load_explicit(uct_shm_record(slot, offset), memory_order_acquire);
+    return atomic_load_explicit(&uct_shm_record(slot, offset)->stamp, memory_order_acquire) ==
+           stamp;
 }
 
 int uct_shm_has_record(const uct_shm_link_t *link)
 {
-    return (uint32_t)word_at(link->rx.slot, link->rx.tail) == link->rx.stamp;
+    return is_ready(link->rx.slot, link->rx.tail, link->rx.stamp);
 }
 
 static UCS_F_NOINLINE void return_room(uct_shm_link_t *link, size_t tail)
@@ -48,27 +51,51 @@ static UCS_F_NOINLINE void return_room(uct_shm_link_t *link, size_t tail)
     }
 }
 
-/* word is the first of a record that is ready. */
-static UCS_F_NOINLINE unsigned receive_batch(uct_shm_link_t *link, uint64_t word)
+/* The lines then travel while the client works out where they go. */
+static UCS_F_ALWAYS_INLINE void prefetch_rest(const uct_shm_record_t *record, size_t size)
+{
+    for (size_t at = UCT_SHM_ALIGN; at < ucs_min(size, PREFETCH_BYTES); at += UCT_SHM_ALIGN) {
+        __builtin_prefetch((const char *)record + at);
+    }
+}
+
+/* The last record was answered, so this one may be too: start to take the lines that would need. */
+static UCS_F_ALWAYS_INLINE void prepare_answer(const uct_shm_link_t *link)
+{
+    const char *head = (const char *)uct_shm_record(link->tx.slot, link->tx.head);
+
+    for (size_t at = 0; at < ucs_min((size_t)link->tx.last_size, PREFETCH_BYTES);
+         at += UCT_SHM_ALIGN) {
+        ucs_cpu_prefetch_for_write(head + at);
+    }
+}
+
+/* The first record is ready. */
+static UCS_F_NOINLINE unsigned receive_batch(uct_shm_link_t *link)
 {
     int (*receive)(uct_link_t *, unsigned, void *, size_t) = link->super.iface->client->receive;
     uct_shm_slot_t *slot = link->rx.slot;
-    uint32_t first = link->rx.stamp, stamp = first;
+    uint64_t first = link->rx.stamp, stamp = first;
     size_t tail = link->rx.tail, end = tail + BATCH_BYTES;
     int pause = 0;
 
     uct_shm_iface(link)->pauses = PAUSES;
+    if (link->rx.unanswered == 0 && link->tx.slot != NULL) {
+        prepare_answer(link);
+    }
     do {
-        char *data = (char *)(uct_shm_record(slot, tail) + 1) + uct_shm_word_gap(word);
-        size_t next =
-            tail + uct_shm_record_size(uct_shm_word_gap(word) + uct_shm_word_length(word));
+        uct_shm_record_t *record = uct_shm_record(slot, tail);
+        size_t length = record->length, gap = record->gap;
+        size_t next = tail + uct_shm_record_size(gap + length);
+        char *data = (char *)(record + 1) + gap;
 
-        if (ucs_unlikely(uct_shm_word_id(word) == UCT_SHM_ID_WRAP)) {
+        if (ucs_unlikely(record->id == UCT_SHM_ID_WRAP)) {
             next = link->rx.return_at = 0;
             end -= tail;
         } else if (ucs_likely(next < UCT_SHM_RING_SIZE)) {
-            __builtin_prefetch(data + UCS_SYS_CACHE_LINE_SIZE - 1);
-            pause = receive(&link->super, uct_shm_word_id(word), data, uct_shm_word_length(word));
+
+            prefetch_rest(record, next - tail);
+            pause = receive(&link->super, record->id, data, length);
         } else {
             uct_shm_link_break(link, UCS_ERR_IO_ERROR, "a peer wrote a malformed record");
             break;
@@ -78,7 +105,7 @@ static UCS_F_NOINLINE unsigned receive_batch(uct_shm_link_t *link, uint64_t word
         if (ucs_unlikely(tail >= link->rx.return_at)) {
             return_room(link, tail);
         }
-    } while (!pause && tail < end && (uint32_t)(word = word_at(slot, tail)) == stamp);
+    } while (!pause && tail < end && is_ready(slot, tail, stamp));
 
     link->rx.tail = tail;
     link->rx.stamp = stamp;
@@ -111,9 +138,8 @@ static UCS_F_ALWAYS_INLINE unsigned poll_ring(uct_shm_link_t *link)
         return 0;
     }
 
-    uint64_t word = word_at(link->rx.slot, link->rx.tail);
-    if ((uint32_t)word == link->rx.stamp) {
-        return receive_batch(link, word);
+    if (uct_shm_has_record(link)) {
+        return receive_batch(link);
     }
     if (ucs_unlikely(link->rx.dry_stamp != link->rx.stamp)) {
         note_dry(link);
@@ -169,7 +195,7 @@ static void answer_slot(uct_shm_iface_t *iface, unsigned index)
     if (link->rx.slot == NULL) {
         link->rx.slot = slot;
         link->rx.index = index;
-        link->rx.stamp = 1;
+        link->rx.stamp = link->rx.dry_stamp = slot->first_stamp;
         link->super.board_in = slot->board;
     }
     start_polling(link);

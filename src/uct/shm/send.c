@@ -31,25 +31,22 @@ static UCS_F_NOINLINE ucs_status_t notify(uct_shm_link_t *link)
     return UCS_OK;
 }
 
-/* word lacks the stamp. */
-static UCS_F_ALWAYS_INLINE ucs_status_t publish(uct_shm_link_t *link, uint64_t word,
-                                                size_t next_head)
+static UCS_F_ALWAYS_INLINE ucs_status_t publish(uct_shm_link_t *link, unsigned id, size_t gap,
+                                                size_t length)
 {
     uct_shm_slot_t *slot = link->tx.slot;
-    _Atomic uint64_t *record = uct_shm_record(slot, link->tx.head);
-    _Atomic uint64_t *next = uct_shm_record(slot, next_head);
-    uint32_t stamp = link->tx.stamp;
+    uint64_t stamp = link->tx.stamp;
+    size_t head = link->tx.head;
+    uct_shm_record_t *record = uct_shm_record(slot, head);
 
-    if (ucs_unlikely((uint32_t)atomic_load_explicit(next, memory_order_relaxed) == stamp + 1)) {
-        atomic_store_explicit(next, stamp, memory_order_relaxed);
-    }
-    /* Pairs with the reader's load of this word. */
-    atomic_store_explicit(record, word | stamp, memory_order_release);
+    record->length = length;
+    record->gap = gap;
+    record->id = id & UCT_LINK_ID_MASK;
+    /* Pairs with the load in is_ready(). */
+    atomic_store_explicit(&record->stamp, stamp, memory_order_release);
     link->tx.stamp = stamp + 1;
-    link->tx.head = next_head;
-
-    /* The next record is likely to be as long, and its check should not wait for memory. */
-    __builtin_prefetch((char *)next + ((char *)next - (char *)record));
+    link->tx.last_size = uct_shm_record_size(gap + length);
+    link->tx.head = head + link->tx.last_size;
     return ucs_likely(atomic_load_explicit(&slot->state, memory_order_relaxed) ==
                       UCT_SHM_RING_POLLED)
                ? UCS_OK
@@ -81,7 +78,7 @@ static int deserves_growth(uct_shm_link_t *link, int is_full)
             ucs_get_time() - link->tx.wrapped_at < link->tx.limit);
 }
 
-/* Past every record there must be room for the word that publish() examines. */
+/* Past every record there stays room for a wrap, which also tells a full ring from an empty one. */
 int uct_shm_make_room(uct_shm_link_t *link, size_t size)
 {
     size_t needed = size + UCT_SHM_ALIGN;
@@ -112,7 +109,8 @@ int uct_shm_make_room(uct_shm_link_t *link, size_t size)
     if (needed > tail) {
         return 0;
     }
-    publish(link, uct_shm_record_word(UCT_SHM_ID_WRAP, 0, 0), 0);
+    publish(link, UCT_SHM_ID_WRAP, 0, 0);
+    link->tx.head = 0;
     link->tx.end = tail - UCT_SHM_ALIGN;
     link->tx.wrapped_at = ucs_get_time();
     return 1;
@@ -152,13 +150,6 @@ static UCS_F_ALWAYS_INLINE char *data_at_head(const uct_shm_link_t *link)
     return (char *)(uct_shm_record(link->tx.slot, link->tx.head) + 1);
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_t commit(uct_shm_link_t *link, unsigned id, size_t gap,
-                                               size_t length)
-{
-    return publish(link, uct_shm_record_word(id, gap, length),
-                   link->tx.head + uct_shm_record_size(gap + length));
-}
-
 void *uct_shm_reserve(uct_link_t *super, size_t length)
 {
     uct_shm_link_t *link = (uct_shm_link_t *)super;
@@ -170,7 +161,7 @@ void *uct_shm_reserve(uct_link_t *super, size_t length)
 
 ucs_status_t uct_shm_commit(uct_link_t *link, unsigned id, size_t length)
 {
-    return commit((uct_shm_link_t *)link, id, 0, length);
+    return publish((uct_shm_link_t *)link, id, 0, length);
 }
 
 /* Returns the time for each MiB. */
@@ -224,7 +215,7 @@ static UCS_F_NOINLINE ucs_status_t send_any(uct_shm_link_t *link, unsigned id, c
         ucs_copy(room + gap + header_length, payload, length);
     }
     ucs_copy(room + gap, header, header_length);
-    return commit(link, id, gap, header_length + length);
+    return publish(link, id, gap, header_length + length);
 }
 
 /* The commonest case makes no call, and so saves no registers. */
@@ -241,5 +232,5 @@ ucs_status_t uct_shm_send(uct_link_t *super, unsigned id, const void *header, si
     char *room = data_at_head(link);
     ucs_copy_short(room + sizeof(uint64_t), payload, length);
     memcpy(room, header, sizeof(uint64_t));
-    return commit(link, id, 0, sizeof(uint64_t) + length);
+    return publish(link, id, 0, sizeof(uint64_t) + length);
 }

@@ -18,8 +18,9 @@ typedef struct uct_shm_link {
     struct {
         uct_shm_slot_t *slot;
         uint32_t head;
+        uint32_t last_size;
         uint32_t end; /* records fit up to here without another look at the tail */
-        uint32_t stamp;
+        uint64_t stamp;
         uint32_t limit;  /* how much of the ring is in use */
         uint32_t wanted; /* the room that a blocked link waits for */
         unsigned bulk_copies;
@@ -34,13 +35,14 @@ typedef struct uct_shm_link {
     struct {
         uct_shm_slot_t *slot;
         uint32_t tail;
+
         uint32_t return_at; /* the tail that is next worth telling the writer */
-        uint32_t stamp;
-        uint32_t dry_stamp;     /* the stamp that was awaited when the ring last ran dry */
+        uint64_t stamp;
+        uint64_t dry_stamp;     /* the stamp that was awaited when the ring last ran dry */
         uint32_t unanswered;    /* records since we last sent one, */
-        uint32_t answer_stamp;  /* which had this stamp */
+        uint64_t answer_stamp;  /* which had this stamp */
         ucs_time_t rests_until; /* or 0 */
-        uint32_t idle_stamp;    /* the stamp that was awaited at idle_since */
+        uint64_t idle_stamp;    /* the stamp that was awaited at idle_since */
         unsigned idle_since;
         unsigned index;
     } rx;
