@@ -31,3 +31,14 @@ test_gtest_tcp_tests_SOURCES = \
     test/gtest/uct/tcp_cm.cc
 
 include test/gtest/contract.inc
+
+# Its own program, since nothing may have read the settings before a test forks.
+check_PROGRAMS += test/gtest/settings_tests
+test_gtest_settings_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
+test_gtest_settings_tests_LDADD = test/gtest/libcommon.la src/ucs/libucs.la $(GTEST_LIBS)
+test_gtest_settings_tests_SOURCES = \
+    test/gtest/ucs/config.cc \
+    test/gtest/ucs/fresh.cc \
+    test/gtest/ucs/fresh.h \
+    test/gtest/ucs/report.cc \
+    test/gtest/ucs/ucc.cc

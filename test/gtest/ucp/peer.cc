@@ -121,7 +121,10 @@ Link &Peer::link()
 ucs_status_t Peer::create_ep(ucp_ep_params_t params)
 {
     Link &link = links.emplace_back();
-    params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
+    params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE;
+    // The handler would get a test's user_data in place of the link.
+    if (!(params.field_mask & UCP_EP_PARAM_FIELD_USER_DATA))
+        params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLER;
     params.err_mode = err_mode;
     params.err_handler.arg = &link;
     params.err_handler.cb = [](void *arg, ucp_ep_h ep, ucs_status_t status) {
