@@ -25,4 +25,5 @@ include src/tools/perf/Makefile.inc
 include src/tools/info/Makefile.inc
 include src/tools/run/Makefile.inc
 include src/install.inc
+include src/tools/mlx5sim/Makefile.inc
 include test/gtest/Makefile.inc
