@@ -60,9 +60,9 @@ static char *next_line(char *out, int size, void *arg)
     if (!fgets(buffer, sizeof(buffer), reader->stream))
         return NULL;
     reader->line++;
-    if (!strchr(line, '\n') && !feof(reader->stream)) {
+    if ((!strchr(line, '\n') && !feof(reader->stream)) || strchr(ucs_string_trim(line), '\r')) {
         warn_line(reader->path, reader->line,
-                  "not a line of text, so the rest is ignored; save the file as UTF-8");
+                  "not a line of text, so the rest is ignored; save it as UTF-8 with LF or CRLF");
         return NULL;
     }
 

@@ -182,6 +182,8 @@ static void merge(ucs_stats_node_t *node)
     ucs_list_for_each_safe(child, next, &node->children, link) {
         child->parent = twin;
         ucs_list_add_tail(&twin->children, &child->link);
+    }
+    ucs_list_for_each_safe(child, next, &twin->children, link) {
         if (child->counters == child->final) {
             merge(child);
         }

@@ -4,7 +4,12 @@
 
 #include <pthread.h>
 
-enum { ALLOCATIONS, ALLOCATED_BYTES, RELEASES, NUM_COUNTERS };
+enum {
+    ALLOCATIONS,
+    ALLOCATED_BYTES,
+    RELEASES,
+    NUM_COUNTERS
+};
 
 static const char *const counter_names[] = {"allocations", "allocated_bytes", "releases"};
 static const ucs_stats_class_t stats_class = {"memtrack", NUM_COUNTERS, counter_names};

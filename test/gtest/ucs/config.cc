@@ -325,6 +325,7 @@ TEST_F(ConfigFile, AProblemIsReportedOnceWithItsLine)
     const std::pair<std::string, const char *> cases[] = {
         {"\nUCX_PORTS=x\n", "ucx.conf:2: UCX_PORTS='x' is invalid"},
         {"\n\nUCX_TLS tcp\n", "ucx.conf:3: ignored: expected NAME=value"},
+        {"# old Mac\rUCX_TLS=tcp\r", "ucx.conf:1: not a line of text"},
         {"TLS=tcp\n", "ucx.conf:1 (did you mean UCX_TLS?)"},
         {"UCX_LABEL=" + std::string(300, 'x') + "\n", "ucx.conf:1: ignored: longer than"},
         {std::string("\xff\xfeU\0C\0X\0\n\0", 10), "ucx.conf:1: not a line of text"}};
