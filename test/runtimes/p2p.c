@@ -104,13 +104,41 @@ static void check_cancel(void)
     CHECK(cancelled);
 }
 
+/* Wildcard receives of messages that are already there keep their order, and a cancelled one
+ * either has its message or leaves it. */
+static void check_late_wildcards(void)
+{
+    MPI_Request sends[4], receives[3];
+    MPI_Status statuses[4];
+    int cancelled;
+
+    fill(out, 4, rank);
+    for (int i = 0; i < 4; i++) {
+        MPI_Isend(out + i, 1, MPI_INT, right, i < 3 ? 903 : 904, MPI_COMM_WORLD, &sends[i]);
+    }
+    MPI_Recv(in + 3, 1, MPI_INT, left, 904, MPI_COMM_WORLD, statuses);
+    MPI_Irecv(in, 1, MPI_INT, MPI_ANY_SOURCE, 903, MPI_COMM_WORLD, &receives[0]);
+    MPI_Cancel(&receives[0]);
+    MPI_Wait(&receives[0], statuses);
+    MPI_Test_cancelled(statuses, &cancelled);
+    for (int i = !cancelled; i < 3; i++) {
+        MPI_Irecv(in + i, 1, MPI_INT, i < 2 ? MPI_ANY_SOURCE : left, 903, MPI_COMM_WORLD,
+                  &receives[i]);
+    }
+    MPI_Waitall(3, receives, statuses);
+    CHECK(holds(in, 4, left));
+    MPI_Waitall(4, sends, statuses);
+}
+
 void check_point_to_point(void)
 {
     check_sizes();
+    MPI_Barrier(MPI_COMM_WORLD); /* Its wildcards would take the messages below. */
     check_order();
     check_derived_types(5);
     check_derived_types(LARGE / 3);
     check_probes(3);
     check_probes(LARGE);
     check_cancel();
+    check_late_wildcards();
 }

@@ -240,11 +240,12 @@ static ucs_status_ptr_t receive_data(ucp_worker_t *worker, ucp_desc_t *desc, voi
     }
 
     /* A count of 0 is the usual way to say that the data is not wanted. */
-    int is_unwanted = count == 0 && (desc->flags & UCP_DESC_OFFER);
+    int is_offer = desc->flags & UCP_DESC_OFFER;
+    int is_unwanted = count == 0 && is_offer;
     req->info.length = is_unwanted ? 0 : desc->length;
     if (is_unwanted) {
         ucp_rendezvous_answer(desc->peer, req, ((const ucp_offer_t *)(desc + 1))->request);
-    } else if (desc->flags & UCP_DESC_OFFER) {
+    } else if (is_offer) {
         ucp_rendezvous_accept(desc->peer, (const ucp_offer_t *)(desc + 1), req);
     } else {
         ucp_dt_iter_unpack(&req->iter, desc + 1, desc->length);
@@ -253,6 +254,11 @@ static ucs_status_ptr_t receive_data(ucp_worker_t *worker, ucp_desc_t *desc, voi
     ucs_list_del(&desc->link);
     dispose(desc);
 
+    /* MPICH crashes if a rendezvous finishes within this call. */
+    if (is_offer && req->status != UCS_INPROGRESS &&
+        !(param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)) {
+        ucp_request_postpone(req);
+    }
     if (req->status != UCS_INPROGRESS && (param->op_attr_mask & UCP_OP_ATTR_FIELD_RECV_INFO)) {
         *param->recv_info.length = req->info.length;
     }

@@ -1,6 +1,7 @@
 #include <ucp/core/worker.h>
 
 #include <ucp/rma/rma.h>
+#include <ucp/tag/tag.h>
 #include <ucp/wireup/wireup.h>
 #include <ucs/time/time.h>
 
@@ -33,6 +34,16 @@ static UCS_F_NOINLINE unsigned do_chores(ucp_worker_t *worker)
     unsigned count = 0;
 
     atomic_store_explicit(&worker->has_chores, 0, memory_order_relaxed);
+    if (worker->late_receive != NULL) {
+        ucp_tag_match_late(worker);
+        count++;
+    }
+    for (; !ucs_list_is_empty(&worker->postponed); count++) {
+        ucp_request_t *req = ucs_list_head(&worker->postponed, ucp_request_t, link);
+
+        ucs_list_del(&req->link);
+        ucp_request_complete(req, req->iter.status);
+    }
     ucp_rma_send_acks(worker);
     if (!ucs_list_is_empty(&worker->slow_targets)) {
         count += ucp_rma_take_over(worker);

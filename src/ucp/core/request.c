@@ -41,6 +41,14 @@ ucs_status_ptr_t ucp_request_abandon(ucp_request_t *req, ucs_status_t status)
     return UCS_STATUS_PTR(status);
 }
 
+void ucp_request_postpone(ucp_request_t *req)
+{
+    req->iter.status = req->status;
+    req->status = UCS_INPROGRESS;
+    ucs_list_add_tail(&req->worker->postponed, &req->link);
+    ucp_worker_want_chores(req->worker);
+}
+
 ucs_status_ptr_t ucp_request_completed(ucp_worker_t *worker, const ucp_request_param_t *param)
 {
     ucp_request_t *req = ucp_request_new(worker, param, UCP_REQUEST_SEND);
@@ -152,7 +160,11 @@ void ucp_request_cancel(ucp_worker_h worker, void *request)
     ucp_worker_lock(worker);
     if (req->status == UCS_INPROGRESS && (req->flags & UCP_REQUEST_POSTED)) {
         if (req->type == UCP_REQUEST_TAG_RECV) {
-            ucp_tag_posted_remove(&worker->posted, &req->posted);
+            if (req == worker->late_receive) {
+                worker->late_receive = NULL;
+            } else {
+                ucp_tag_posted_remove(&worker->posted, &req->posted);
+            }
             req->info = (ucp_tag_recv_info_t){req->posted.tag, 0};
             ucp_request_complete(req, UCS_ERR_CANCELED);
         } else {

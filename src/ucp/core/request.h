@@ -165,6 +165,9 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_request_hand_out(ucp_request_t *
 /* Ends a call that could not start, even if the user wanted a request back. */
 ucs_status_ptr_t ucp_request_abandon(ucp_request_t *req, ucs_status_t status);
 
+/* Leaves a request that completed within its call for progress to report. */
+void ucp_request_postpone(ucp_request_t *req);
+
 /* What a call returns for its request, complete or not. */
 static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_request_result(ucp_request_t *req,
                                                                const ucp_request_param_t *param)

@@ -102,9 +102,9 @@ static ucs_status_t read_params(ucp_worker_t *worker, const ucp_worker_params_t 
 static void init_empty(ucp_worker_t *worker, ucp_context_t *context)
 {
     ucs_list_link_t *lists[] = {
-        &worker->posted.list, &worker->unexpected.list, &worker->peers,      &worker->unsettled,
-        &worker->owed_acks,   &worker->slow_targets,    &worker->held_descs, &worker->ready_streams,
-        &worker->cm_events,   &worker->listeners};
+        &worker->posted.list,   &worker->unexpected.list, &worker->peers,      &worker->unsettled,
+        &worker->owed_acks,     &worker->slow_targets,    &worker->held_descs, &worker->postponed,
+        &worker->ready_streams, &worker->cm_events,       &worker->listeners};
 
     for (size_t i = 0; i < ucs_static_array_size(lists); i++) {
         ucs_list_head_init(lists[i]);

@@ -49,6 +49,7 @@ typedef struct ucp_worker {
     ucs_mpool_t small_descs;
     ucp_tag_queue_t posted;
     ucp_tag_queue_t unexpected;
+    ucp_request_t *late_receive; /* takes an unexpected message, but not in the call that made it */
     ucp_am_handler_t *am_handlers;
     unsigned num_am_handlers;
     size_t am_alignment;
@@ -63,6 +64,7 @@ typedef struct ucp_worker {
     ucs_list_link_t owed_acks;    /* peers whose writes were served in this progress */
     ucs_list_link_t slow_targets; /* peers with gets that we could also do ourselves */
     ucs_list_link_t held_descs;   /* messages that the user holds */
+    ucs_list_link_t postponed;    /* finished requests, each with its status in its iterator */
     ucs_list_link_t ready_streams;
 
     uct_cm_h cm;               /* opened on first use */

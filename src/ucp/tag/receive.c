@@ -83,8 +83,7 @@ void ucp_tag_on_message(ucp_peer_t *peer, const ucp_message_t *message)
 }
 
 /* The message is in no list. */
-static UCS_F_ALWAYS_INLINE ucs_status_ptr_t receive_message(ucp_request_t *req, ucp_desc_t *desc,
-                                                            const ucp_request_param_t *param)
+static UCS_F_ALWAYS_INLINE void consume(ucp_request_t *req, ucp_desc_t *desc)
 {
     req->info = (ucp_tag_recv_info_t){desc->arrived.tag, desc->length};
     if (ucs_likely(desc->flags == 0 && desc->status == UCS_OK)) {
@@ -98,7 +97,12 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t receive_message(ucp_request_t *req, 
         ucp_request_complete(req, desc->status);
     }
     ucp_desc_free(desc);
+}
 
+static UCS_F_ALWAYS_INLINE ucs_status_ptr_t receive_message(ucp_request_t *req, ucp_desc_t *desc,
+                                                            const ucp_request_param_t *param)
+{
+    consume(req, desc);
     if (req->status != UCS_INPROGRESS && (param->op_attr_mask & UCP_OP_ATTR_FIELD_RECV_INFO)) {
         *param->recv_info.tag_info = req->info;
     }
@@ -112,12 +116,58 @@ static UCS_F_ALWAYS_INLINE ucp_desc_t *find_message(ucp_worker_t *worker, ucp_ta
     return (ucp_desc_t *)ucp_tag_arrived_find(&worker->unexpected, tag, mask);
 }
 
+/*
+ * An MPICH with shared memory of its own posts a receive from MPI_ANY_SOURCE there too, and links
+ * the two only after our call returns: a callback inside the call leaves it waiting for ever. We
+ * know that receive by its mask, which has all of the context (bits 48-63) and the protocol bit 31,
+ * but none of the rank (32-47).
+ */
+static int must_be_late(ucp_tag_t mask, const ucp_request_param_t *param)
+{
+    const uint32_t attrs =
+        UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+
+    return (mask & 0xffffffff80000000) == 0xffff000080000000 &&
+           (param->op_attr_mask & ~UCP_OP_ATTR_FIELD_DATATYPE) == attrs;
+}
+
+void ucp_tag_match_late(ucp_worker_t *worker)
+{
+    ucp_request_t *req;
+
+    /* Its callback may post another. */
+    while ((req = worker->late_receive) != NULL) {
+        ucp_desc_t *desc = find_message(worker, req->posted.tag, req->posted.mask);
+
+        worker->late_receive = NULL;
+        req->flags &= ~UCP_REQUEST_POSTED;
+        ucp_tag_arrived_remove(&worker->unexpected, &desc->arrived);
+        consume(req, desc);
+    }
+}
+
+/* For a new receive or probe, which must come after a late one. */
+static UCS_F_ALWAYS_INLINE ucp_desc_t *next_message(ucp_worker_t *worker, ucp_tag_t tag,
+                                                    ucp_tag_t mask)
+{
+    if (ucs_unlikely(worker->late_receive != NULL)) {
+        ucp_tag_match_late(worker);
+    }
+    return find_message(worker, tag, mask);
+}
+
 static UCS_F_NOINLINE ucs_status_ptr_t receive_unexpected(ucp_request_t *req, ucp_desc_t *desc,
                                                           const ucp_request_param_t *param)
 {
     if ((param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) &&
         (desc == NULL || desc->flags != 0 || desc->sync != UCP_ID_NONE)) {
         return ucp_request_abandon(req, UCS_ERR_NO_RESOURCE);
+    }
+    if (ucs_unlikely(must_be_late(req->posted.mask, param))) {
+        req->flags |= UCP_REQUEST_POSTED;
+        req->worker->late_receive = req;
+        ucp_worker_want_chores(req->worker);
+        return ucp_request_hand_out(req, param);
     }
     ucp_tag_arrived_remove(&req->worker->unexpected, &desc->arrived);
     return receive_message(req, desc, param);
@@ -133,13 +183,14 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t post(ucp_worker_t *worker, void *buf
         return req;
     }
 
-    ucp_desc_t *desc = find_message(worker, tag, mask);
+    req->posted.tag = tag;
+    req->posted.mask = mask;
+
+    ucp_desc_t *desc = next_message(worker, tag, mask);
     if (desc != NULL || ucs_unlikely(param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)) {
         return receive_unexpected(req, desc, param);
     }
     req->flags |= UCP_REQUEST_POSTED;
-    req->posted.tag = tag;
-    req->posted.mask = mask;
     ucp_tag_posted_add(&worker->posted, &req->posted);
     return ucp_request_hand_out(req, param);
 }
@@ -163,7 +214,7 @@ ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t
     }
 
     ucp_worker_lock(worker);
-    ucp_desc_t *desc = find_message(worker, tag, mask);
+    ucp_desc_t *desc = next_message(worker, tag, mask);
     if (desc != NULL) {
         *info = (ucp_tag_recv_info_t){desc->arrived.tag, desc->length};
         if (remove) {
@@ -195,6 +246,9 @@ void ucp_tag_cleanup(ucp_worker_t *worker)
     ucp_request_t *req;
     ucp_desc_t *desc;
 
+    if (worker->late_receive != NULL) {
+        ucp_tag_posted_add(&worker->posted, &worker->late_receive->posted);
+    }
     while (worker->posted.length > 0) {
         ucp_tag_t tag = ucs_list_head(&worker->posted.list, ucp_tag_posted_t, link)->tag;
 

@@ -7,6 +7,9 @@ extern const ucp_sink_t ucp_tag_request_sink;
 
 void ucp_tag_on_message(ucp_peer_t *peer, const ucp_message_t *message);
 
+/* Gives the worker's late receive, if any, the message that waits for it. */
+void ucp_tag_match_late(ucp_worker_t *worker);
+
 /* Drops a worker's posted receives and unexpected messages, and runs no callback. */
 void ucp_tag_cleanup(ucp_worker_t *worker);
 

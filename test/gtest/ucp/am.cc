@@ -324,6 +324,22 @@ TEST_P(Am, ADroppedRendezvousCompletesItsSend)
     finish(sending);
 }
 
+// MPICH relies on this.
+TEST_P(Am, RendezvousNeverFinishesInsideTheReceive)
+{
+    policy = Keep;
+    Bytes sent = pattern(300000), got = blank(300000);
+    Op &sending = send_am(*a, id, nothing, sent, UCP_AM_SEND_FLAG_RNDV);
+    void *descriptor = take().descriptor;
+    Op &o = op(Op::DataRecv);
+    o.start(ucp_am_recv_data_nbx(b->worker(), descriptor, &got[0], got.size(), &o.param));
+    EXPECT_FALSE(o.done);
+    finish(o);
+    EXPECT_EQ(o.length, sent.size());
+    finish(sending);
+    expect_same(got, sent);
+}
+
 TEST_P(Am, RendezvousIntoTooSmallABufferWritesNoFurther)
 {
     policy = Keep;

@@ -238,6 +238,36 @@ TEST_P(Request, NoImmediateCompletionCallsBackInsideTheReceive)
     finish_all();
 }
 
+// MPICH is ready for this receive's callback only once the call has returned.
+TEST_P(Request, MpichAnySourceIsCalledBackLateButInOrder)
+{
+    auto post = [&](Bytes &into) -> Op & {
+        Op &o = op(Op::TagRecv).attr(UCP_OP_ATTR_FLAG_NO_IMM_CMPL);
+        o.param.op_attr_mask &= ~UCP_OP_ATTR_FIELD_RECV_INFO;
+        o.start(ucp_tag_recv_nbx(b->worker(), &into[0], 100, 1, 0xffff0000ffffffff, &o.param));
+        EXPECT_FALSE(o.done);
+        return o;
+    };
+    for (ucp_tag_t source = 0; source < 4; source++)
+        arrive(sent, source << 32 | 1);
+
+    Op &cancelled = post(got);
+    ucp_request_cancel(b->worker(), cancelled.request);
+    EXPECT_EQ(wait(cancelled), UCS_ERR_CANCELED);
+
+    Op *ops[] = {&post(got), &post(got), nullptr};
+    ucp_tag_recv_info_t info;
+    require(ucp_tag_probe_nb(b->worker(), 0, 0, 0, &info) != nullptr);
+    EXPECT_EQ(info.sender_tag >> 32, 2U);
+    ops[2] = &post(got);
+    for (ucp_tag_t source = 0; source < 3; source++) {
+        finish(*ops[source]);
+        EXPECT_EQ(ops[source]->info.sender_tag >> 32, source);
+    }
+    expect_same(got, sent);
+    finish(post(got));
+}
+
 TEST_P(Request, NoImmediateCompletionGivesEverySendACallback)
 {
     unsigned heard = 0;
