@@ -44,6 +44,14 @@ launcher() {
     esac
 }
 
+# usage: swap_mpi RUNTIME
+# Debian's binaries run on conda-forge's newer runtimes too, which keep their ABI.
+swap_mpi() {
+    # shellcheck disable=SC2016 # For each rank to expand.
+    [[ $1 == *4 ]] || traced=(sh -c 'LD_PRELOAD=$LD_PRELOAD:$0/lib/libmpi.so exec "$@"'
+        "$("$root/contrib/conda-env" "${1%5}")" "${traced[@]}")
+}
+
 fail() {
     echo "$*"
     return 1
@@ -61,6 +69,23 @@ job() {
 
 expect_output() {
     grep -qE "$1" "${2:-output}" || fail "${2:-output} lacks '$1': $(tail -n 30 "${2:-output}")"
+}
+
+expect_only() {
+    diff <(echo "$1") output || fail "the job printed more or less than '$1'"
+}
+
+# No message from Tern, and none of its System V segments on any host.
+expect_no_traces() {
+    local host
+    if grep -E ' UCX +[A-Z]+ ' output; then
+        fail "Tern printed a message"
+    fi
+    for host in $$ "${holders[@]}"; do
+        if nsenter --target "$host" --ipc tail -n +2 /proc/sysvipc/shm | grep .; then
+            fail "System V segments were left behind"
+        fi
+    done
 }
 
 # usage: expect_mapped RANKS
@@ -90,4 +115,5 @@ run_on_tern() {
         "$prefix/bin/tern-run" --report "${launch[@]}" "${traced[@]}" "$@"
     expect_mapped "$ranks"
     expect_carried "${transport/hosts/tcp}" "$ranks"
+    expect_no_traces
 }
