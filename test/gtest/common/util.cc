@@ -161,6 +161,29 @@ void restore_env()
     }
 }
 
+bool rerun_with(const char *name, const char *value)
+{
+    const char *now = getenv(name);
+    if (now && strcmp(now, value) == 0)
+        return true;
+    const testing::TestInfo *test = testing::UnitTest::GetInstance()->current_test_info();
+    const std::string filter =
+        std::string("--gtest_filter=") + test->test_suite_name() + "." + test->name();
+    Child child;
+    std::string said = output_of([&] {
+        child.run([&] {
+            setenv(name, value, 1);
+            for (const char *inherited :
+                 {"GTEST_TOTAL_SHARDS", "GTEST_SHARD_INDEX", "GTEST_OUTPUT"})
+                unsetenv(inherited);
+            require(execl("/proc/self/exe", "rerun", filter.c_str(), nullptr) == 0);
+        });
+        child.join();
+    });
+    expect_text(said, "1 test.");
+    return false;
+}
+
 std::string read_file(const std::string &path)
 {
     std::ostringstream text;

@@ -84,6 +84,8 @@ private:
 // Sets a variable until the end of the running test.
 void set_env(const char *name, const char *value);
 void restore_env();
+// True if the variable has the value. Otherwise runs this test in a new process where it has.
+bool rerun_with(const char *name, const char *value);
 
 // What `body` writes to standard output and error.
 std::string output_of(Call<void> body);

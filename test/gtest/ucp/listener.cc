@@ -269,7 +269,7 @@ TEST_P(Listener, ARefusalNamesTheAddressAndTheCause)
         wait_until([&] { return link.errors == 1; });
     });
     expect_text(said, text(server));
-    expect_text(said, "refused");
+    expect_text(said, "nothing listens");
 }
 
 TEST_P(Listener, APortIsBusyWhileItListensAndFreeAtOnceAfter)

@@ -12,6 +12,7 @@ class Process : public UcpTest
 public:
     void SetUp() override
     {
+        options.err_mode = UCP_ERR_HANDLING_MODE_PEER;
         UcpTest::SetUp();
         transfer(*a, *b);
     }

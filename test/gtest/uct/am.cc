@@ -155,6 +155,9 @@ TEST_P(Am, AFlushedMessageOutlivesItsEndpoint)
 
 TEST_P(Am, ATracerSeesBothEndsUntilItIsRemoved)
 {
+    // Tracers run only at this level, which is read once in a process.
+    if (!rerun_with("UCX_LOG_LEVEL", "data"))
+        return;
     std::string trace;
     auto tracer = [](void *arg, uct_am_trace_type_t type, uint8_t traced, const void *data,
                      size_t length, char *text, size_t room) {

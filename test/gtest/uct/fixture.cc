@@ -57,7 +57,8 @@ testing::internal::ParamGenerator<Resource> resources_with(uint64_t flags, uint6
 {
     std::vector<Resource> chosen;
     for (const Resource &resource : resources())
-        if (!(flags & ~resource.attr.cap.flags) && !(events & ~resource.attr.cap.event_flags))
+        if (!(flags & ~resource.attr.cap.flags) && !(events & ~resource.attr.cap.event_flags) &&
+            !(events && resource.tl.dev_type == UCT_DEVICE_TYPE_SELF))
             chosen.push_back(resource);
     return testing::ValuesIn(chosen);
 }

@@ -19,6 +19,7 @@ void PrintTo(const Resource &resource, std::ostream *stream);
 // Every transport and device that the library lists.
 const std::vector<Resource> &resources();
 // For INSTANTIATE_TEST_SUITE_P: those that have all of these capabilities.
+// With `events`, only those that join two interfaces.
 testing::internal::ParamGenerator<Resource> resources_with(uint64_t flags, uint64_t events = 0);
 std::string resource_name(const testing::TestParamInfo<Resource> &info);
 uct_md_h open_md(uct_component_h component, const std::string &name);

@@ -118,25 +118,6 @@ TEST_P(Rma, PutBcopy)
     });
 }
 
-TEST_P(Rma, PutZcopy)
-{
-    const auto &limits = a->attr.cap.put;
-    check_puts(limits.min_zcopy, limits.max_zcopy, [&] {
-        std::vector<uct_iov_t> iov = pieces(limits.max_iov);
-        Completion done;
-        complete(done, [&] {
-            return uct_ep_put_zcopy(a->ep, iov.data(), iov.size(), at(3), key.rkey, &done);
-        });
-    });
-}
-
-TEST_P(Rma, GetShort)
-{
-    check_gets(0, a->attr.cap.get.max_short, [&] {
-        retry([&] { return uct_ep_get_short(a->ep, &buffer[0], buffer.size(), at(3), key.rkey); });
-    });
-}
-
 TEST_P(Rma, GetBcopy)
 {
     auto unpack = [](void *bytes, const void *source, size_t length) {
@@ -146,18 +127,6 @@ TEST_P(Rma, GetBcopy)
         Completion done;
         complete(done, [&] {
             return uct_ep_get_bcopy(a->ep, unpack, &buffer, buffer.size(), at(3), key.rkey, &done);
-        });
-    });
-}
-
-TEST_P(Rma, GetZcopy)
-{
-    const auto &limits = a->attr.cap.get;
-    check_gets(limits.min_zcopy, limits.max_zcopy, [&] {
-        std::vector<uct_iov_t> iov = pieces(limits.max_iov);
-        Completion done;
-        complete(done, [&] {
-            return uct_ep_get_zcopy(a->ep, iov.data(), iov.size(), at(3), key.rkey, &done);
         });
     });
 }
@@ -224,6 +193,46 @@ TEST_P(Rma, AGarbageKeyIsRefused)
 
 INSTANTIATE_TEST_SUITE_P(Uct, Rma,
                          resources_with(UCT_IFACE_FLAG_PUT_SHORT | UCT_IFACE_FLAG_GET_BCOPY),
+                         resource_name);
+
+class DirectRma : public Rma
+{
+};
+
+TEST_P(DirectRma, PutZcopy)
+{
+    const auto &limits = a->attr.cap.put;
+    check_puts(limits.min_zcopy, limits.max_zcopy, [&] {
+        std::vector<uct_iov_t> iov = pieces(limits.max_iov);
+        Completion done;
+        complete(done, [&] {
+            return uct_ep_put_zcopy(a->ep, iov.data(), iov.size(), at(3), key.rkey, &done);
+        });
+    });
+}
+
+TEST_P(DirectRma, GetShort)
+{
+    check_gets(0, a->attr.cap.get.max_short, [&] {
+        retry([&] { return uct_ep_get_short(a->ep, &buffer[0], buffer.size(), at(3), key.rkey); });
+    });
+}
+
+TEST_P(DirectRma, GetZcopy)
+{
+    const auto &limits = a->attr.cap.get;
+    check_gets(limits.min_zcopy, limits.max_zcopy, [&] {
+        std::vector<uct_iov_t> iov = pieces(limits.max_iov);
+        Completion done;
+        complete(done, [&] {
+            return uct_ep_get_zcopy(a->ep, iov.data(), iov.size(), at(3), key.rkey, &done);
+        });
+    });
+}
+
+INSTANTIATE_TEST_SUITE_P(Uct, DirectRma,
+                         resources_with(UCT_IFACE_FLAG_GET_SHORT | UCT_IFACE_FLAG_PUT_ZCOPY |
+                                        UCT_IFACE_FLAG_GET_ZCOPY),
                          resource_name);
 
 } // namespace
