@@ -9,6 +9,9 @@
 
 #define MIN_PATIENCE 16
 
+/* A time, since polls differ a hundredfold in cost. Several must fit in YIELD_KEPT. */
+#define LONG_SPIN (40 * UCS_NSEC_PER_USEC)
+
 /* A yield that lasts this long ran someone else; one past the second ran a whole time slice. */
 #define YIELD_TAKEN (2 * UCS_NSEC_PER_USEC)
 #define YIELD_KEPT  (500 * UCS_NSEC_PER_USEC)
@@ -60,13 +63,20 @@ static UCS_F_NOINLINE unsigned do_chores(ucp_worker_t *worker)
 
 /*
  * The peer that we wait for may need this core. If a yield goes to another poller, which soon gives
- * it back, we yield sooner; if it goes to nobody, or to work that keeps it, we spin as long as
- * ever.
+ * it back, we yield early; if it goes to work that keeps it, we spin for long. One that goes to
+ * nobody says little, since the scheduler often ignores a yield.
  */
 static UCS_F_NOINLINE void offer_core(ucp_worker_t *worker)
 {
-    ucp_worker_unlock(worker);
     ucs_time_t start = ucs_get_time();
+
+    worker->idle_countdown = worker->patience;
+    worker->idle_since = worker->idle_since ? worker->idle_since : start;
+    if (worker->patience == UCP_WORKER_MAX_PATIENCE && start - worker->idle_since < LONG_SPIN) {
+        return;
+    }
+
+    ucp_worker_unlock(worker);
     sched_yield();
     ucs_time_t away = ucs_get_time() - start;
     ucp_worker_lock(worker);
@@ -74,11 +84,12 @@ static UCS_F_NOINLINE void offer_core(ucp_worker_t *worker)
     if (away > YIELD_KEPT) {
         worker->patience = UCP_WORKER_MAX_PATIENCE;
     } else if (away > YIELD_TAKEN) {
-        worker->patience = ucs_max(worker->patience / 8, (unsigned)MIN_PATIENCE);
-    } else {
-        worker->patience = ucs_min(worker->patience * 4, (unsigned)UCP_WORKER_MAX_PATIENCE);
+        worker->patience = MIN_PATIENCE;
+    } else if (worker->patience < UCP_WORKER_MAX_PATIENCE) {
+        worker->patience += MIN_PATIENCE;
     }
     worker->idle_countdown = worker->patience;
+    worker->idle_since = 0;
 }
 
 unsigned ucp_worker_progress(ucp_worker_h worker)
@@ -96,6 +107,7 @@ unsigned ucp_worker_progress(ucp_worker_h worker)
 
         if (count > 0) {
             worker->idle_countdown = worker->patience;
+            worker->idle_since = 0;
         } else if (ucs_unlikely(--worker->idle_countdown == 0)) {
             offer_core(worker);
         }

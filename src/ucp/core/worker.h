@@ -6,8 +6,8 @@
 #include <ucs/datastruct/mpool.h>
 #include <ucs/stats/stats.h>
 
-/* Empty polls between two offers of the core to others, while no one has taken one. */
-#define UCP_WORKER_MAX_PATIENCE 4096
+/* Empty polls between two looks at the clock, while no other poller wants the core. */
+#define UCP_WORKER_MAX_PATIENCE 128
 
 typedef struct ucp_ep ucp_ep_t;
 typedef struct ucp_peer ucp_peer_t;
@@ -42,6 +42,7 @@ typedef struct ucp_worker {
     int in_progress;
     unsigned idle_countdown;
     unsigned patience;
+    ucs_time_t idle_since; /* 0 until the countdown first runs out */
     atomic_int has_chores;
     uct_worker_h uct;
 
