@@ -93,7 +93,7 @@ TEST_P(Close, AForcedCloseAtAnyMomentEndsATransfer)
         SCOPED_TRACE(testing::Message() << "after " << steps << " rounds of progress");
         a->connect(b->address);
         transfer(*a, *b);
-        Bytes got = blank(data.size()), fetched = got;
+        Bytes got = blank(data.size()), fetched = blank(data.size());
         Op &receiving = recv(*b, got, steps), &sending = send(*a, data, steps);
         Op &getting = get(fetched, region.at(0), region.unpack(a->ep()));
         for (int i = 0; i < steps; i++)

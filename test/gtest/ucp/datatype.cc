@@ -105,22 +105,24 @@ private:
         return data.unpack_status;
     }
 
-    static constexpr ucp_generic_dt_ops_t ops = {
-        start,
-        [](void *context, void *buffer, size_t count) { return start(context, buffer, count); },
-        [](void *state) { return of(state).content.size(); },
-        pack,
-        unpack,
-        [](void *state) {
-            of(state).finished++;
-            delete static_cast<Data **>(state);
-        }};
+    static const ucp_generic_dt_ops_t ops;
 
     Shape shape;
     ucp_datatype_t type = 0;
     std::list<Bytes> pieces;
     std::vector<ucp_dt_iov_t> iov;
 };
+
+const ucp_generic_dt_ops_t Data::ops = {
+    start,
+    [](void *context, void *buffer, size_t count) { return start(context, buffer, count); },
+    [](void *state) { return of(state).content.size(); },
+    pack,
+    unpack,
+    [](void *state) {
+        of(state).finished++;
+        delete static_cast<Data **>(state);
+    }};
 
 class Datatype : public UcpTest
 {

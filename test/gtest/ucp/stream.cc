@@ -189,7 +189,7 @@ class StreamPairs : public Stream
 TEST_P(StreamPairs, BothDirectionsFlowAtOnce)
 {
     Bytes forth = pattern(8 * MiB, 1), back = pattern(8 * MiB, 2), at_a = blank(8 * MiB),
-          at_b = at_a;
+          at_b = blank(8 * MiB);
     send_stream(*a, forth);
     send_stream(*b, back);
     recv_stream(*a, at_a, wait_all);

@@ -310,7 +310,7 @@ TEST_P(Tag, BothSidesConnectAndSendAtOnce)
         send(*b, sent, 2);
     }
     for (const Bytes &sent : buffers) {
-        Bytes at_a = blank(sent.size()), at_b = at_a;
+        Bytes at_a = blank(sent.size()), at_b = blank(sent.size());
         Op &first = recv(*b, at_b, 1), &second = recv(*a, at_a, 2);
         finish(first);
         finish(second);

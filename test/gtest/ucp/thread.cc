@@ -241,7 +241,7 @@ TEST_P(Threads, TheBlockingCallsWork)
 
 INSTANTIATE_TEST_SUITE_P(Ucp, Threads, all_paths(), path_name);
 
-class SleepingThreads : public Threads
+class SleepingThreads : public UcpTest
 {
 public:
     void SetUp() override
@@ -272,10 +272,10 @@ TEST_P(SleepingThreads, LoseNoWakeUpInAPingPong)
         Bytes data = blank(200000);
         for (size_t turn = 0; turn < 1000; turn++) {
             size_t size = turn % 99 == 1 ? data.size() : 8;
-            ::complete(turn % 2 == me
-                           ? ucp_tag_send_nbx(peer.ep(), &data[0], size, turn, &plain)
-                           : ucp_tag_recv_nbx(peer.worker(), &data[0], size, turn, exact, &plain),
-                       [&] { return progress_or_sleep(peer); });
+            complete(turn % 2 == me
+                         ? ucp_tag_send_nbx(peer.ep(), &data[0], size, turn, &plain)
+                         : ucp_tag_recv_nbx(peer.worker(), &data[0], size, turn, exact, &plain),
+                     [&] { return progress_or_sleep(peer); });
         }
     });
 }
@@ -293,7 +293,7 @@ TEST_P(SleepingThreads, WaitReturnsForAMessageAndForASignal)
             return poll_until(step, [&] { return stage == 2; });
         }
         usleep(2000);
-        ::complete(ucp_tag_send_nbx(a->ep(), nullptr, 0, 1, &plain), [&] { return a->progress(); });
+        complete(ucp_tag_send_nbx(a->ep(), nullptr, 0, 1, &plain), [&] { return a->progress(); });
         poll_until([] { return 0U; }, [&] { return stage == 1; });
         usleep(2000);
         stage = 2;
