@@ -65,6 +65,8 @@ job() {
         cat output
         fail "exit status $status (124 is a hang): $*"
     }
+    # Open MPI's launcher reports a harmless race with its own ssh child.
+    sed -i '/plm:.sh: Warning: setpgid/d' output
 }
 
 expect_output() {
