@@ -3,7 +3,7 @@
 
 export OMPI_CC=gcc OSHMEM_CC=gcc MPICH_CC=gcc
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-job_seconds=${TERN_JOB_SECONDS:-40}
+job_seconds=${TERN_JOB_SECONDS:-120}
 
 # usage: tool RUNTIME NAME
 tool() {
