@@ -67,7 +67,7 @@ static ucs_status_t listen_in_range(uct_tcp_iface_t *iface, ucs_range_spec_t por
 
 static ucs_status_t open_resources(uct_tcp_iface_t *iface)
 {
-    iface->inbox = malloc(UCT_TCP_INBOX_SIZE);
+    iface->inbox = aligned_alloc(UCS_SYS_CACHE_LINE_SIZE, UCT_TCP_INBOX_SIZE);
     iface->reserved = malloc(UCT_LINK_MAX_RECORD);
     if (iface->inbox == NULL || iface->reserved == NULL) {
         return UCS_ERR_NO_MEMORY;
@@ -195,24 +195,26 @@ static ucs_status_t event_fd(uct_base_iface_t *base, int *fd_p)
     return UCS_OK;
 }
 
-static const uct_transport_t transport = {
-    .name = "tcp",
-    .aliases = (const char *const[]){NULL},
-    .device_type = UCT_DEVICE_TYPE_NET,
-    .spans_devices = 1,
-    .config = &uct_tcp_config_table,
-    .limits = {.whole = 32 * 1024, .fragment = 256 * 1024, .rendezvous = 512 * 1024},
-    .query_devices = uct_tcp_query_devices,
-    .iface_size = sizeof(uct_tcp_iface_t),
-    .open = open_iface,
-    .close = close_iface,
-    .query = query,
-    .get_address = get_address,
-    .why_unreachable = why_unreachable,
-    .link_create = uct_tcp_link_create,
-    .progress = uct_tcp_progress,
-    .event_fd = event_fd,
-    .event_arm = uct_tcp_event_arm};
+static const uct_transport_t transport = {.name = "tcp",
+                                          .aliases = (const char *const[]){NULL},
+                                          .device_type = UCT_DEVICE_TYPE_NET,
+                                          .spans_devices = 1,
+                                          .config = &uct_tcp_config_table,
+                                          .limits = {.whole = 32 * 1024,
+                                                     .fragment = 1024 * 1024,
+                                                     .rendezvous = 256 * 1024,
+                                                     .rendezvous_near = 2048 * 1024},
+                                          .query_devices = uct_tcp_query_devices,
+                                          .iface_size = sizeof(uct_tcp_iface_t),
+                                          .open = open_iface,
+                                          .close = close_iface,
+                                          .query = query,
+                                          .get_address = get_address,
+                                          .why_unreachable = why_unreachable,
+                                          .link_create = uct_tcp_link_create,
+                                          .progress = uct_tcp_progress,
+                                          .event_fd = event_fd,
+                                          .event_arm = uct_tcp_event_arm};
 
 struct uct_component uct_tcp_component = {.name = "tcp",
                                           .transports =

@@ -9,12 +9,15 @@
 #include <ucs/sys/math.h>
 
 #include <errno.h>
+
 #include <poll.h>
 #include <stdlib.h>
 
 #define BATCH_SIZE   (256 * 1024ul) /* what a burst may stage */
 #define MIN_STAGE    1024ul
-#define GATHER_SIZE  512 /* up to here, a copy is cheaper than sendmsg's vector */
+#define GATHER_SIZE  512  /* up to here, a copy is cheaper than sendmsg's vector */
+#define ALIGNED_SIZE 2048 /* from here, the payload's alignment shows in the kernel's copy */
+#define ALIGNMENT    64
 #define BURST_GAP_US 30
 #define FLUSH_TIME   UCS_NSEC_PER_MSEC
 
@@ -194,14 +197,30 @@ static void stage_rest(uct_tcp_link_t *link, const struct iovec *iov, size_t cou
     }
 }
 
+/*
+ * The kernel starts a write at the start of a page. On AMD, its copy is three times slower if that
+ * shifts the payload by a few bytes, as our headers would.
+ */
+static size_t filler_size(const record_t *record, size_t staged)
+{
+    size_t prefix = staged + sizeof(record->frame) + record->header_length;
+
+    return record->frame.length < ALIGNED_SIZE
+               ? 0
+               : ((uintptr_t)record->payload - prefix) & (ALIGNMENT - sizeof(record->frame));
+}
+
 /* Writes the stage and the record in one system call. */
 static ucs_status_t send_through(uct_tcp_link_t *link, const record_t *record, int may_refuse)
 {
     static const uint64_t zeros;
     uct_tcp_stage_t *stage = &link->tx.stage;
-    size_t length = record->frame.length, size = frame_size(length);
-    size_t staged = stage->end - stage->start;
+    size_t staged = stage->end - stage->start, shift = filler_size(record, staged);
+    size_t length = record->frame.length, size = shift + frame_size(length);
+    uct_tcp_frame_t filler[ALIGNMENT / sizeof(uct_tcp_frame_t)] = {
+        {shift - sizeof(*filler), UCT_TCP_ID_FILLER}};
     struct iovec iov[] = {{staged ? stage->data + stage->start : NULL, staged},
+                          {filler, shift},
                           {(void *)&record->frame, sizeof(record->frame)},
                           {(void *)record->header, record->header_length},
                           {(void *)record->payload, length - record->header_length},

@@ -19,6 +19,7 @@
 #define UCT_TCP_VERSION     1
 #define UCT_TCP_MAX_BODY    2048
 #define UCT_TCP_MAX_PAYLOAD (4ul << 20)
+#define UCT_TCP_ID_FILLER   0xf0 /* a frame that only shifts what follows */
 
 typedef enum {
     UCT_TCP_HELLO,
