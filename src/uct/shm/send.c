@@ -3,11 +3,13 @@
 
 #include <ucs/sys/copy.h>
 #include <ucs/sys/math.h>
+#include <ucs/sys/sys.h>
 #include <ucs/time/time.h>
 
 #define QUIET_LIMIT    (32 * UCS_KBYTE) /* a ring grows past this only if it laps quickly */
 #define TRIAL_INTERVAL 64               /* bulk copies from one comparison to the next */
 #define DISTANT_VOTES  4
+#define TAKE_AHEAD     1024
 
 void uct_shm_ring_doorbell(uct_shm_link_t *link)
 {
@@ -36,7 +38,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t publish(uct_shm_link_t *link, unsigned i
 {
     uct_shm_slot_t *slot = link->tx.slot;
     uint64_t stamp = link->tx.stamp;
-    size_t head = link->tx.head;
+    size_t head = link->tx.head, size = uct_shm_record_size(gap + length);
     uct_shm_record_t *record = uct_shm_record(slot, head);
 
     record->length = length;
@@ -45,8 +47,14 @@ static UCS_F_ALWAYS_INLINE ucs_status_t publish(uct_shm_link_t *link, unsigned i
     /* Pairs with the load in is_ready(). */
     atomic_store_explicit(&record->stamp, stamp, memory_order_release);
     link->tx.stamp = stamp + 1;
-    link->tx.last_size = uct_shm_record_size(gap + length);
-    link->tx.head = head + link->tx.last_size;
+    link->tx.last_size = size;
+    link->tx.head = head + size;
+
+    /* Stores wait for their lines in turn, so a stream is only fast if the lines are ours already.
+     */
+    for (size_t at = 0; at < size && size < TAKE_AHEAD; at += UCT_SHM_ALIGN) {
+        ucs_cpu_prefetch_for_write((char *)record + TAKE_AHEAD + at);
+    }
     return ucs_likely(atomic_load_explicit(&slot->state, memory_order_relaxed) ==
                       UCT_SHM_RING_POLLED)
                ? UCS_OK
