@@ -7,4 +7,7 @@
 
 void ucp_am_on_message(ucp_peer_t *peer, const ucp_message_t *message);
 
+/* The same for a whole UCP_KIND_AM, with `size` bytes after its header. Returns 0, for a link. */
+int ucp_am_on_whole(ucp_peer_t *peer, void *record, size_t size);
+
 #endif

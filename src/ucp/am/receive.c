@@ -197,26 +197,41 @@ static UCS_F_NOINLINE void store(ucp_peer_t *peer, const ucp_message_t *message,
     }
 }
 
-void ucp_am_on_message(ucp_peer_t *peer, const ucp_message_t *message)
+static UCS_F_ALWAYS_INLINE void on_message(ucp_peer_t *peer, const ucp_message_t message)
 {
-    const ucp_am_header_t *header = message->header;
+    const ucp_am_header_t *header = message.header;
     size_t user_size = ucs_align_up_pow2((size_t)header->user_length, sizeof(uint64_t));
     const ucp_worker_t *worker = peer->worker;
 
-    if (ucs_unlikely(user_size > message->size)) {
+    if (ucs_unlikely(user_size > message.size)) {
         ucp_peer_reject(peer, UCS_ERR_IO_ERROR);
         return;
     }
 
-    void *data = (char *)message->data + user_size;
-    if (message->form != UCP_FORM_WHOLE) {
-        store(peer, message, NULL, message->length);
-    } else if ((find_handler(worker, header->id)->flags & UCP_AM_FLAG_PERSISTENT_DATA) ||
-               ((uintptr_t)data & (worker->am_alignment - 1)) != 0) {
-        store(peer, message, data, message->size - user_size);
+    void *data = (char *)message.data + user_size;
+    if (message.form != UCP_FORM_WHOLE ||
+        (find_handler(worker, header->id)->flags & UCP_AM_FLAG_PERSISTENT_DATA) ||
+        ((uintptr_t)data & (worker->am_alignment - 1)) != 0) {
+        ucp_message_t kept = message; /* so that the other branch need not have it in memory */
+
+        store(peer, &kept, data,
+              message.form == UCP_FORM_WHOLE ? message.size - user_size : message.length);
     } else {
-        call(peer, message->kind, header, message->data, data, message->size - user_size, 0);
+        call(peer, message.kind, header, message.data, data, message.size - user_size, 0);
     }
+}
+
+void ucp_am_on_message(ucp_peer_t *peer, const ucp_message_t *message)
+{
+    on_message(peer, *message);
+}
+
+int ucp_am_on_whole(ucp_peer_t *peer, void *record, size_t size)
+{
+    on_message(peer,
+               (ucp_message_t){UCP_KIND_AM, UCP_FORM_WHOLE, record,
+                               (char *)record + ucp_header_size(UCP_KIND_AM), size, size, NULL});
+    return 0;
 }
 
 void ucp_am_data_release(ucp_worker_h worker, void *data)

@@ -11,19 +11,23 @@ typedef struct {
     const void *user_header;
 } envelope_t;
 
-static UCS_F_NOINLINE ucs_status_ptr_t send_with_header(ucp_ep_t *ep, const envelope_t *envelope,
-                                                        const void *buffer, size_t count,
-                                                        const ucp_request_param_t *param)
+static UCS_F_ALWAYS_INLINE ucs_status_ptr_t send_with_header(ucp_ep_t *ep,
+                                                             const envelope_t *envelope,
+                                                             const void *buffer, size_t count,
+                                                             const ucp_request_param_t *param)
 {
     uint64_t head[(sizeof(ucp_am_header_t) + UCP_AM_SHORT_USER_HEADER) / sizeof(uint64_t)];
-    size_t user_at = ucp_header_size(envelope->kind), user_length = envelope->header.user_length;
+    size_t user_at = envelope->kind == UCP_KIND_AM ? ucp_header_size(UCP_KIND_AM)
+                                                   : ucp_header_size(UCP_KIND_AM_REPLY);
+    size_t user_length = envelope->header.user_length;
     size_t size = user_at + ucs_align_up_pow2(user_length, sizeof(uint64_t));
 
     if (user_length > UCP_AM_SHORT_USER_HEADER) {
         return UCP_SEND_DECLINED;
     }
-    memcpy(head, &envelope->header, sizeof(envelope->header));
     head[size / sizeof(uint64_t) - 1] = 0;
+    ucs_copy_ends((char *)head, (const char *)&envelope->header, user_at, sizeof(uint64_t));
+
     ucs_copy((char *)head + user_at, envelope->user_header, user_length);
     return ucp_send_direct(ep, envelope->kind, head, size, buffer, count, param);
 }
@@ -76,8 +80,9 @@ static UCS_F_NOINLINE ucs_status_t explain_refusal(const ucp_worker_t *worker, u
     return ucp_refuse("an active message cannot be both eager and rendezvous");
 }
 
-ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, size_t header_length,
-                                 const void *buffer, size_t count, const ucp_request_param_t *param)
+static UCS_F_NOINLINE ucs_status_ptr_t send_any(ucp_ep_t *ep, unsigned id, const void *header,
+                                                size_t header_length, const void *buffer,
+                                                size_t count, const ucp_request_param_t *param)
 {
     unsigned flags = param->op_attr_mask & UCP_OP_ATTR_FIELD_FLAGS ? param->flags : 0;
     unsigned both = UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_RNDV;
@@ -95,13 +100,28 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
 
     ucp_worker_lock(worker);
     if (ucs_likely(!(flags & UCP_AM_SEND_FLAG_RNDV))) {
-        result = header_length == 0
-                     ? ucp_send_direct(ep, envelope.kind, &envelope.header,
-                                       ucp_header_size(envelope.kind), buffer, count, param)
-                     : send_with_header(ep, &envelope, buffer, count, param);
+        result = send_with_header(ep, &envelope, buffer, count, param);
     }
     if (ucs_unlikely(result == UCP_SEND_DECLINED)) {
         result = send_by_request(ep, &envelope, buffer, count, param);
     }
     return ucp_worker_leave(worker, result);
+}
+
+ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, size_t header_length,
+                                 const void *buffer, size_t count, const ucp_request_param_t *param)
+{
+    unsigned flags = param->op_attr_mask & UCP_OP_ATTR_FIELD_FLAGS ? param->flags : 0;
+    ucp_am_header_t plain = {.id = id};
+    ucs_status_ptr_t result;
+
+    if (header_length > 0 || (flags & (UCP_AM_SEND_FLAG_REPLY | UCP_AM_SEND_FLAG_RNDV)) ||
+        ucs_unlikely(id > UCP_AM_MAX_ID || !(ep->worker->unlocked_features & UCP_FEATURE_AM))) {
+        return send_any(ep, id, header, header_length, buffer, count, param);
+    }
+    result = ucp_send_direct(ep, UCP_KIND_AM, &plain, ucp_header_size(UCP_KIND_AM), buffer, count,
+                             param);
+    return ucs_likely(result != UCP_SEND_DECLINED)
+               ? result
+               : send_any(ep, plain.id, NULL, 0, buffer, count, param);
 }

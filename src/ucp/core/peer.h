@@ -37,6 +37,11 @@ struct ucp_peer {
     _Atomic uint64_t epoch; /* in place of a board's, on the link to this same worker */
 
     ucp_inflow_t inflow;
+    /*
+     * The record in hand finished the last posted receive, so the next is better left in the link:
+     * the user is likely to post for it, and it would have to be copied twice.
+     */
+    int is_sated;
 
     ucp_ep_t *last_ep; /* the one that the last message named */
     ucs_list_link_t eps;

@@ -123,7 +123,7 @@ ucs_status_t ucp_request_query(void *request, ucp_request_attr_t *attr)
     return UCS_OK;
 }
 
-static UCS_F_ALWAYS_INLINE void release(ucp_request_t *req, int keeps_callback)
+static UCS_F_NOINLINE void release_any(ucp_request_t *req, int keeps_callback)
 {
     ucp_worker_t *worker = req->worker;
 
@@ -135,6 +135,16 @@ static UCS_F_ALWAYS_INLINE void release(ucp_request_t *req, int keeps_callback)
         ucs_mpool_put_inline(req);
     }
     ucp_worker_unlock(worker);
+}
+
+static UCS_F_ALWAYS_INLINE void release(ucp_request_t *req, int keeps_callback)
+{
+    if (ucs_unlikely(req->worker->is_shared || req->status == UCS_INPROGRESS ||
+                     (req->flags & (UCP_REQUEST_EXTERNAL | UCP_REQUEST_RELEASED)))) {
+        release_any(req, keeps_callback);
+    } else {
+        ucs_mpool_put_inline(req);
+    }
 }
 
 void ucp_request_free(void *request)

@@ -49,7 +49,8 @@ static ucs_status_t open_lane(ucp_worker_t *worker, const ucp_resource_t *resour
                             : worker->context->rendezvous.intra;
     lane->limits = transport->limits;
     if (rendezvous != UCS_MEMUNITS_AUTO) {
-        lane->limits.rendezvous = lane->limits.rendezvous_near = rendezvous;
+        lane->limits.rendezvous = lane->limits.rendezvous_am = lane->limits.rendezvous_distant =
+            rendezvous;
     }
     lane->iface = uct_base_iface(iface);
     lane->worker = worker;
@@ -92,6 +93,7 @@ static ucs_status_t read_params(ucp_worker_t *worker, const ucp_worker_params_t 
                           alignment);
     }
     worker->is_shared = worker->thread_mode == UCS_THREAD_MODE_MULTI;
+    worker->unlocked_features = worker->is_shared ? 0 : worker->features;
     worker->am_alignment = alignment;
     worker->client_id = UCP_PARAM(params, UCP_WORKER_PARAM_FIELD_CLIENT_ID, client_id, 0);
     ucp_set_name(worker->name, UCP_PARAM(params, UCP_WORKER_PARAM_FIELD_NAME, name, NULL), worker);

@@ -38,7 +38,8 @@ typedef struct ucp_lane {
 
 typedef struct ucp_worker {
     uint64_t features;
-    int is_shared; /* by threads, which then take the lock */
+    uint64_t unlocked_features; /* the same, or none if it is shared; fast paths test only this */
+    int is_shared;              /* by threads, which then take the lock */
     int in_progress;
     unsigned idle_countdown;
     unsigned patience;

@@ -91,10 +91,6 @@ static UCS_F_ALWAYS_INLINE int parse(unsigned id, char *data, size_t length, ucp
     return form != UCP_FORM_LONG || message->length > 0;
 }
 
-/*
- * Once a record has taken the last posted receive, the next is better left in the link: the user is
- * likely to post for it, and it would have to be copied twice.
- */
 static UCS_F_NOINLINE int receive_any(uct_link_t *link, unsigned id, void *data, size_t length)
 {
     ucp_peer_t *peer = ucp_peer_of(link);
@@ -104,8 +100,7 @@ static UCS_F_NOINLINE int receive_any(uct_link_t *link, unsigned id, void *data,
         return 0;
     }
 
-    const ucp_tag_queue_t *posted = &peer->worker->posted;
-    int was_posted = posted->length > 0 || peer->inflow.sink == &ucp_tag_request_sink;
+    peer->is_sated = 0;
     if (id >= UCP_ID_PIECE) {
         ucp_inflow_receive(peer, data, length, id == UCT_LINK_ID_PAYLOAD);
     } else if (ucs_likely(parse(id, data, length, &message))) {
@@ -119,30 +114,51 @@ static UCS_F_NOINLINE int receive_any(uct_link_t *link, unsigned id, void *data,
     } else {
         ucp_peer_reject(peer, UCS_ERR_IO_ERROR);
     }
-    return was_posted && posted->length == 0 && peer->inflow.remaining == 0;
+    return peer->is_sated;
 }
 
-static int receive(uct_link_t *link, unsigned id, void *data, size_t length)
+static UCS_F_NOINLINE int copy_and_complete(ucp_request_t *req, const void *data)
 {
-    const ucp_peer_t *peer = link->owner;
+    const ucp_tag_queue_t *posted = &req->worker->posted;
 
-    if (id != UCP_KIND_TAG ||
-        ucs_unlikely(peer == NULL || peer->inflow.remaining > 0 || peer->rejection != UCS_OK ||
-                     length < sizeof(ucp_tag_t))) {
-        return receive_any(link, id, data, length);
-    }
-
-    /* The commonest case, spelt out: a whole tagged message, which the oldest receive wants. */
-    ucp_tag_queue_t *posted = &peer->worker->posted;
-    ucp_tag_t tag = *(const ucp_tag_t *)data;
-    ucp_request_t *req = ucp_tag_take_receive(posted, tag, length - sizeof(tag));
-
-    if (ucs_unlikely(req == NULL)) {
-        return receive_any(link, id, data, length);
-    }
-    ucp_dt_iter_unpack(&req->iter, (const ucp_tag_t *)data + 1, req->info.length);
+    ucp_dt_iter_unpack(&req->iter, data, req->info.length);
     ucp_request_complete(req, ucp_request_received(req));
     return posted->length == 0;
+}
+
+/* The commonest records are spelt out: a whole message, which the oldest receive or a handler
+ * wants. */
+static int receive(uct_link_t *link, unsigned id, void *data, size_t length)
+{
+    ucp_peer_t *peer = link->owner;
+    size_t size = length - sizeof(uint64_t);
+
+    if (ucs_unlikely(peer == NULL || peer->inflow.remaining > 0 || peer->rejection != UCS_OK ||
+                     size > length)) {
+        return receive_any(link, id, data, length);
+    }
+    if (id != UCP_KIND_TAG) {
+        return id == UCP_KIND_AM ? ucp_am_on_whole(peer, data, size)
+                                 : receive_any(link, id, data, length);
+    }
+
+    ucp_tag_queue_t *posted = &peer->worker->posted;
+    ucp_request_t *req = ucs_list_head(&posted->list, ucp_request_t, posted.link);
+    const ucp_tag_t *tag = data;
+    if (ucs_unlikely(posted->length == 0 || posted->indexes != NULL ||
+                     !ucp_tag_matches(*tag, req->posted.tag, req->posted.mask))) {
+        return receive_any(link, id, data, length);
+    }
+
+    ucp_tag_match(posted, req, *tag, size);
+    if (size > UCS_COPY_SHORT || size > req->iter.length || req->iter.type != UCP_DATATYPE_CONTIG ||
+        req->cb.send != NULL || (req->flags & UCP_REQUEST_RELEASED)) {
+        return copy_and_complete(req, tag + 1);
+    }
+    int was_last = posted->length == 0;
+    ucs_copy_short(req->iter.buffer, tag + 1, size);
+    __atomic_store_n(&req->status, UCS_OK, __ATOMIC_RELEASE);
+    return was_last;
 }
 
 const uct_link_client_t ucp_link_client = {.receive = receive,

@@ -30,13 +30,12 @@ ucp_request_t *ucp_send_find(ucp_peer_t *peer, uint64_t id)
     return req != NULL && req->peer == peer && (req->flags & sent) == sent ? req : NULL;
 }
 
-/* An active message that comes in fragments must be copied once more, to show it in one piece. */
 static unsigned choose_form(const ucp_peer_t *peer, const ucp_request_t *req)
 {
     const uct_link_limits_t *limits = &peer->lane->limits;
-    size_t rendezvous = is_am(req->kind) || peer->link->is_distant
-                            ? limits->rendezvous
-                            : ucs_max(limits->rendezvous, limits->rendezvous_near);
+    size_t rendezvous = peer->link->is_distant ? limits->rendezvous_distant
+                        : is_am(req->kind)     ? limits->rendezvous_am
+                                               : limits->rendezvous;
 
     if (req->kind >= UCP_KIND_GET) {
         return UCP_FORM_WHOLE;

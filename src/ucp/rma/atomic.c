@@ -10,8 +10,8 @@ static const uint8_t operations[UCP_ATOMIC_OP_LAST] = {
     [UCP_ATOMIC_OP_CSWAP] = UCS_ATOMIC_CSWAP, [UCP_ATOMIC_OP_AND] = UCS_ATOMIC_AND,
     [UCP_ATOMIC_OP_OR] = UCS_ATOMIC_OR,       [UCP_ATOMIC_OP_XOR] = UCS_ATOMIC_XOR};
 
-static UCS_F_NOINLINE ucs_status_ptr_t send_atomic(ucp_ep_t *ep, ucp_rma_header_t header,
-                                                   void *reply, const ucp_request_param_t *param)
+static ucs_status_ptr_t send_atomic(ucp_ep_t *ep, ucp_rma_header_t header, void *reply,
+                                    const ucp_request_param_t *param)
 {
     if (reply == NULL && ucp_rma_write_direct(ep, UCP_KIND_ATOMIC, &header, NULL, 0)) {
         return ucp_request_needless(ep->worker, param);
@@ -30,71 +30,111 @@ static UCS_F_NOINLINE ucs_status_ptr_t send_atomic(ucp_ep_t *ep, ucp_rma_header_
     return ucp_send_request(ep, req, UCP_KIND_ATOMIC, param);
 }
 
-/* A compare-and-swap expects what is in buffer, and stores what is in reply. */
-static UCS_F_ALWAYS_INLINE ucs_status_ptr_t apply(ucp_ep_t *ep, ucp_atomic_op_t opcode,
-                                                  const void *buffer, size_t size, uint64_t address,
-                                                  const ucp_rkey_t *rkey,
-                                                  const ucp_request_param_t *param)
-{
-    void *reply = param->op_attr_mask & UCP_OP_ATTR_FIELD_REPLY_BUFFER ? param->reply_buffer : NULL;
-    uint64_t feature = size == sizeof(uint32_t) ? UCP_FEATURE_AMO32 : UCP_FEATURE_AMO64;
-    int is_cswap = opcode == UCP_ATOMIC_OP_CSWAP;
+typedef struct {
+    ucp_atomic_op_t opcode;
+    const void *operand;
+    void *reply;
+    size_t size;
+    uint64_t address;
+} atomic_t;
 
-    if (ucs_unlikely(!(ep->worker->features & feature))) {
+static UCS_F_ALWAYS_INLINE void *reply_of(const ucp_request_param_t *param)
+{
+    return param->op_attr_mask & UCP_OP_ATTR_FIELD_REPLY_BUFFER ? param->reply_buffer : NULL;
+}
+
+static UCS_F_ALWAYS_INLINE int is_well_formed(const atomic_t *atomic)
+{
+    return atomic->opcode < UCP_ATOMIC_OP_LAST && atomic->address % atomic->size == 0 &&
+           (atomic->reply != NULL ||
+            (atomic->opcode != UCP_ATOMIC_OP_CSWAP && atomic->opcode != UCP_ATOMIC_OP_SWAP));
+}
+
+/* A compare-and-swap expects its operand, and stores what is in the reply buffer. */
+static UCS_F_ALWAYS_INLINE uint64_t value_of(const atomic_t *atomic)
+{
+    return ucs_word_load(atomic->opcode == UCP_ATOMIC_OP_CSWAP ? atomic->reply : atomic->operand,
+                         atomic->size);
+}
+
+static UCS_F_ALWAYS_INLINE void apply(ucp_ep_t *ep, const atomic_t *atomic, const ucp_rkey_t *rkey)
+{
+    uint64_t old = ucs_atomic_apply(operations[atomic->opcode],
+                                    ucp_rkey_local(rkey, atomic->address), atomic->size,
+                                    value_of(atomic), ucs_word_load(atomic->operand, atomic->size));
+
+    if (atomic->reply != NULL) {
+        ucs_word_store(atomic->reply, atomic->size, old);
+    }
+    ucp_lane_count(ep->peer->lane, UCP_PROTOCOL_ATOMIC, atomic->size);
+}
+
+static ucs_status_ptr_t start(ucp_ep_t *ep, const atomic_t *atomic, const ucp_rkey_t *rkey,
+                              const ucp_request_param_t *param)
+{
+    uint64_t feature = atomic->size == sizeof(uint32_t) ? UCP_FEATURE_AMO32 : UCP_FEATURE_AMO64;
+
+    if (!(ep->worker->features & feature)) {
         return UCS_STATUS_PTR(ucp_refuse_feature(feature));
     }
-    if (ucs_unlikely(opcode >= UCP_ATOMIC_OP_LAST || address % size != 0 ||
-                     (reply == NULL && (is_cswap || opcode == UCP_ATOMIC_OP_SWAP)))) {
+    if (!is_well_formed(atomic)) {
         return ucp_refuse_ptr(
             "atomic operation %u at 0x%lx: it needs a known operation, an aligned "
             "address, and for a swap a reply buffer",
-            opcode, address);
+            atomic->opcode, atomic->address);
     }
     ucs_status_t status =
-        rkey ? ucp_window_check(&rkey->window, address, size,
-                                reply ? BOTH_RIGHTS : UCP_MEM_MAP_PROT_REMOTE_WRITE)
+        rkey ? ucp_window_check(&rkey->window, atomic->address, atomic->size,
+                                atomic->reply ? BOTH_RIGHTS : UCP_MEM_MAP_PROT_REMOTE_WRITE)
              : UCS_ERR_INVALID_PARAM;
-    if (ucs_unlikely(status != UCS_OK)) {
-        return ucp_rma_refuse(status, rkey, address, size);
+    if (status != UCS_OK) {
+        return ucp_rma_refuse(status, rkey, atomic->address, atomic->size);
     }
 
-    uint64_t expected = ucs_word_load(buffer, size);
-    uint64_t value = is_cswap ? ucs_word_load(reply, size) : expected;
-    if (rkey->mapping.address == NULL || !ucp_rma_may_bypass(ep)) {
-        return send_atomic(ep,
-                           (ucp_rma_header_t){.key = rkey->window.key,
-                                              .address = address,
-                                              .op = operations[opcode],
-                                              .size = size,
-                                              .value = value,
-                                              .expected = expected},
-                           reply, param);
+    if (rkey->mapping.address != NULL && ucp_rma_may_bypass(ep)) {
+        apply(ep, atomic, rkey);
+        return ucp_request_needless(ep->worker, param);
     }
-
-    ucp_lane_count(ep->peer->lane, UCP_PROTOCOL_ATOMIC, size);
-    uint64_t old =
-        ucs_atomic_apply(operations[opcode], ucp_rkey_local(rkey, address), size, value, expected);
-    if (reply != NULL) {
-        ucs_word_store(reply, size, old);
-    }
-    return ucp_request_needless(ep->worker, param);
+    return send_atomic(ep,
+                       (ucp_rma_header_t){.key = rkey->window.key,
+                                          .address = atomic->address,
+                                          .op = operations[atomic->opcode],
+                                          .size = atomic->size,
+                                          .value = value_of(atomic),
+                                          .expected = ucs_word_load(atomic->operand, atomic->size)},
+                       atomic->reply, param);
 }
 
+static UCS_F_NOINLINE ucs_status_ptr_t atomic_any(ucp_ep_t *ep, ucp_atomic_op_t opcode,
+                                                  const void *buffer, size_t count,
+                                                  uint64_t address, const ucp_rkey_t *rkey,
+                                                  const ucp_request_param_t *param)
+{
+    ucp_datatype_t datatype = ucp_param_datatype(param);
+    atomic_t atomic = {opcode, buffer, reply_of(param), ucp_dt_element_size(datatype), address};
+
+    if (count != 1 || !ucp_dt_is_contig(datatype) ||
+        (atomic.size != sizeof(uint32_t) && atomic.size != sizeof(uint64_t))) {
+        return ucp_refuse_ptr("an atomic works on one contiguous element of 4 or 8 bytes");
+    }
+    ucp_worker_lock(ep->worker);
+    return ucp_worker_leave(ep->worker, start(ep, &atomic, rkey, param));
+}
+
+/* A locked instruction waits for every store before it, so this path makes none. */
 ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const void *buffer,
                                    size_t count, uint64_t address, ucp_rkey_h rkey,
                                    const ucp_request_param_t *param)
 {
-    ucp_datatype_t datatype = ucp_param_datatype(param);
-    ucp_worker_t *worker = ep->worker;
-    ucs_status_ptr_t result;
+    atomic_t atomic = {opcode, buffer, reply_of(param), sizeof(uint64_t), address};
 
-    ucp_worker_lock(worker);
-    if (ucs_likely(count == 1 && datatype == ucp_dt_make_contig(sizeof(uint64_t)))) {
-        result = apply(ep, opcode, buffer, sizeof(uint64_t), address, rkey, param);
-    } else if (count == 1 && datatype == ucp_dt_make_contig(sizeof(uint32_t))) {
-        result = apply(ep, opcode, buffer, sizeof(uint32_t), address, rkey, param);
-    } else {
-        result = ucp_refuse_ptr("an atomic works on one contiguous element of 4 or 8 bytes");
+    if (ucs_unlikely(count != 1 ||
+                     ucp_param_datatype(param) != ucp_dt_make_contig(sizeof(uint64_t)) ||
+                     !is_well_formed(&atomic) ||
+                     !ucp_rma_is_plain(ep, UCP_FEATURE_AMO64, rkey, address, sizeof(uint64_t),
+                                       BOTH_RIGHTS, param))) {
+        return atomic_any(ep, opcode, buffer, count, address, rkey, param);
     }
-    return ucp_worker_leave(worker, result);
+    apply(ep, &atomic, rkey);
+    return NULL;
 }

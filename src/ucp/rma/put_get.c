@@ -131,7 +131,19 @@ static UCS_F_ALWAYS_INLINE void count_access(ucp_peer_t *peer, uct_copy_directio
                    length);
 }
 
-static int copy_by_link(const access_t *access, size_t length)
+static UCS_F_ALWAYS_INLINE void copy_plain(const access_t *access, size_t length)
+{
+    void *remote = ucp_rkey_local(access->rkey, access->address);
+    int is_read = access->direction == UCT_COPY_READ;
+
+    count_access(access->ep->peer, access->direction, length);
+    if (!is_read) {
+        uct_iface_expect_reply(access->ep->peer->lane->iface);
+    }
+    ucs_copy(is_read ? access->buffer : remote, is_read ? remote : access->buffer, length);
+}
+
+static int copy_within_host(const access_t *access, size_t length)
 {
     ucp_peer_t *peer = access->ep->peer;
     const ucp_rkey_t *rkey = access->rkey;
@@ -143,6 +155,10 @@ static int copy_by_link(const access_t *access, size_t length)
                        .direction = access->direction,
                        .key = rkey->window.key};
 
+    if (rkey->mapping.address != NULL && length < MIN_SHARED_COPY) {
+        copy_plain(access, length);
+        return 1;
+    }
     if (length < MIN_KERNEL_COPY &&
         !(is_read && (peer->is_absent || !ucs_list_is_empty(&peer->queue)))) {
         return 0;
@@ -209,8 +225,7 @@ static ucs_status_ptr_t access_by_request(const access_t *access, const ucp_rma_
     return ucp_send_request(access->ep, req, is_read ? UCP_KIND_GET : UCP_KIND_PUT, param);
 }
 
-static UCS_F_NOINLINE ucs_status_ptr_t access_otherwise(const access_t *access,
-                                                        const ucp_request_param_t *param)
+static ucs_status_ptr_t access_any(const access_t *access, const ucp_request_param_t *param)
 {
     ucp_ep_t *ep = access->ep;
     const ucp_rkey_t *rkey = access->rkey;
@@ -227,7 +242,7 @@ static UCS_F_NOINLINE ucs_status_ptr_t access_otherwise(const access_t *access,
     if (ucp_dt_is_contig(datatype) && length > 0 && rkey != NULL &&
         ucp_window_check(&rkey->window, access->address, length, right_for(access->direction)) ==
             UCS_OK) {
-        if ((is_local && copy_by_link(access, length)) ||
+        if ((is_local && copy_within_host(access, length)) ||
             (access->direction == UCT_COPY_WRITE && !(is_local && rkey->mapping.address != NULL) &&
              ucp_rma_write_direct(ep, UCP_KIND_PUT, &header, access->buffer, length))) {
             return ucp_request_needless(ep->worker, param);
@@ -236,44 +251,53 @@ static UCS_F_NOINLINE ucs_status_ptr_t access_otherwise(const access_t *access,
     return access_by_request(access, &header, is_local, param);
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_ptr_t access_memory(const access_t *access,
-                                                          const ucp_request_param_t *param)
+static UCS_F_NOINLINE ucs_status_ptr_t put_any(ucp_ep_t *ep, const void *buffer, size_t count,
+                                               uint64_t address, const ucp_rkey_t *rkey,
+                                               const ucp_request_param_t *param)
 {
-    ucp_ep_t *ep = access->ep;
-    ucp_worker_t *worker = ep->worker;
-    const ucp_rkey_t *rkey = access->rkey;
+    ucp_worker_lock(ep->worker);
+    return ucp_worker_leave(
+        ep->worker,
+        access_any(&(access_t){ep, (void *)buffer, count, address, rkey, UCT_COPY_WRITE}, param));
+}
+
+static UCS_F_NOINLINE ucs_status_ptr_t get_any(ucp_ep_t *ep, void *buffer, size_t count,
+                                               uint64_t address, const ucp_rkey_t *rkey,
+                                               const ucp_request_param_t *param)
+{
+    ucp_worker_lock(ep->worker);
+    return ucp_worker_leave(
+        ep->worker,
+        access_any(&(access_t){ep, buffer, count, address, rkey, UCT_COPY_READ}, param));
+}
+
+/* Does an access that is only a short copy, and returns whether it was. */
+static UCS_F_ALWAYS_INLINE int try_plain(const access_t *access, const ucp_request_param_t *param)
+{
     ucp_datatype_t datatype = ucp_param_datatype(param);
     size_t length = access->count * ucp_dt_element_size(datatype);
 
-    ucp_worker_lock(worker);
-    if (ucs_unlikely(rkey == NULL || rkey->mapping.address == NULL || !ucp_dt_is_contig(datatype) ||
-                     length >= MIN_SHARED_COPY || ep->peer->is_fenced || ep->status != UCS_OK ||
-                     !(worker->features & UCP_FEATURE_RMA) ||
-                     ucp_window_check(&rkey->window, access->address, length,
-                                      right_for(access->direction)) != UCS_OK)) {
-        access_t copy = *access; /* so that the fast path need not keep it in memory */
-        return ucp_worker_leave(worker, access_otherwise(&copy, param));
+    if (ucs_unlikely(!ucp_dt_is_contig(datatype) || length >= MIN_SHARED_COPY ||
+                     !ucp_rma_is_plain(access->ep, UCP_FEATURE_RMA, access->rkey, access->address,
+                                       length, right_for(access->direction), param))) {
+        return 0;
     }
-
-    void *remote = ucp_rkey_local(rkey, access->address);
-    count_access(ep->peer, access->direction, length);
-    if (access->direction == UCT_COPY_READ) {
-        ucs_copy(access->buffer, remote, length);
-    } else {
-        ucs_copy(remote, access->buffer, length);
-    }
-    return ucp_worker_leave(worker, ucp_request_needless(worker, param));
+    copy_plain(access, length);
+    return 1;
 }
 
 ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint64_t address,
                              ucp_rkey_h rkey, const ucp_request_param_t *param)
 {
-    return access_memory(&(access_t){ep, (void *)buffer, count, address, rkey, UCT_COPY_WRITE},
-                         param);
+    return try_plain(&(access_t){ep, (void *)buffer, count, address, rkey, UCT_COPY_WRITE}, param)
+               ? NULL
+               : put_any(ep, buffer, count, address, rkey, param);
 }
 
 ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t address,
                              ucp_rkey_h rkey, const ucp_request_param_t *param)
 {
-    return access_memory(&(access_t){ep, buffer, count, address, rkey, UCT_COPY_READ}, param);
+    return try_plain(&(access_t){ep, buffer, count, address, rkey, UCT_COPY_READ}, param)
+               ? NULL
+               : get_any(ep, buffer, count, address, rkey, param);
 }

@@ -26,6 +26,19 @@ static UCS_F_ALWAYS_INLINE int ucp_rma_may_bypass(const ucp_ep_t *ep)
            (ucs_likely(!ep->peer->is_fenced) || ucp_rma_pass_fence(ep->peer));
 }
 
+/* Whether an access needs nothing but its loads and stores: no lock, message, request or refusal.
+ */
+static UCS_F_ALWAYS_INLINE int ucp_rma_is_plain(const ucp_ep_t *ep, uint64_t feature,
+                                                const ucp_rkey_t *rkey, uint64_t address,
+                                                size_t length, unsigned rights,
+                                                const ucp_request_param_t *param)
+{
+    return rkey != NULL && rkey->mapping.address != NULL && ep->status == UCS_OK &&
+           !ep->peer->is_fenced && (ep->worker->unlocked_features & feature) &&
+           !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
+           ucp_window_check(&rkey->window, address, length, rights) == UCS_OK;
+}
+
 static UCS_F_ALWAYS_INLINE void *ucp_rkey_local(const ucp_rkey_t *rkey, uint64_t address)
 {
     return (char *)rkey->mapping.address + (address - rkey->window.address);

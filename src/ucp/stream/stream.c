@@ -82,6 +82,7 @@ static void deliver(ucp_peer_t *peer, ucp_ep_t *ep, const char *data, size_t len
         if (ucp_dt_iter_left(&req->iter) == 0 ||
             (peer->inflow.remaining == 0 && is_satisfied(req))) {
             complete(req, UCS_OK);
+            peer->is_sated = ucs_list_is_empty(&ep->stream.receives);
         }
     }
     if (length > 0 && ep->status == UCS_OK) {

@@ -51,20 +51,27 @@ static UCS_F_ALWAYS_INLINE int ucp_tag_matches(uint64_t tag, uint64_t wanted, ui
     return ((tag ^ wanted) & mask) == 0;
 }
 
-static UCS_F_ALWAYS_INLINE void ucp_tag_posted_add(ucp_tag_queue_t *queue, ucp_tag_posted_t *posted)
+/* Whether the next receive, once appended, must be given to ucp_tag_posted_index(). */
+static UCS_F_ALWAYS_INLINE int ucp_tag_posted_needs_index(const ucp_tag_queue_t *queue)
+{
+    return queue->length == UCP_TAG_LONG_QUEUE || queue->indexes != NULL;
+}
+
+static UCS_F_ALWAYS_INLINE void ucp_tag_posted_append(ucp_tag_queue_t *queue,
+                                                      ucp_tag_posted_t *posted)
 {
     ucs_list_add_tail(&queue->list, &posted->link);
-    if (ucs_unlikely(++queue->length == UCP_TAG_LONG_QUEUE || queue->indexes != NULL)) {
-        ucp_tag_posted_index(queue, posted);
-    }
+    queue->length++;
 }
 
 static UCS_F_ALWAYS_INLINE void ucp_tag_posted_remove(ucp_tag_queue_t *queue,
                                                       ucp_tag_posted_t *posted)
 {
+    int is_indexed = queue->indexes != NULL;
+
     ucs_list_del(&posted->link);
     queue->length--;
-    if (ucs_unlikely(queue->indexes != NULL)) {
+    if (ucs_unlikely(is_indexed)) {
         ucp_tag_posted_unindex(queue, posted);
     }
 }

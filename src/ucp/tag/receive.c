@@ -21,6 +21,7 @@ static void finish_request(ucp_peer_t *peer, void *req, ucs_status_t status)
     } else {
         ucp_request_complete(req, status);
     }
+    peer->is_sated = peer->worker->posted.length == 0;
 }
 
 static void finish_desc(ucp_peer_t *peer UCS_V_UNUSED, void *target, ucs_status_t status)
@@ -31,8 +32,21 @@ static void finish_desc(ucp_peer_t *peer UCS_V_UNUSED, void *target, ucs_status_
     desc->status = status;
 }
 
-const ucp_sink_t ucp_tag_request_sink = {.finish = finish_request};
+static const ucp_sink_t request_sink = {.finish = finish_request};
 static const ucp_sink_t desc_sink = {.finish = finish_desc};
+
+static ucp_request_t *take_receive(ucp_tag_queue_t *queue, ucp_tag_t tag, size_t length)
+{
+    ucp_tag_posted_t *posted = ucp_tag_posted_find(queue, tag);
+
+    if (posted == NULL) {
+        return NULL;
+    }
+
+    ucp_request_t *req = ucs_container_of(posted, ucp_request_t, posted);
+    ucp_tag_match(queue, req, tag, length);
+    return req;
+}
 
 static void keep_unexpected(ucp_peer_t *peer, const ucp_message_t *message, ucp_tag_t tag,
                             uint64_t sync)
@@ -67,7 +81,7 @@ void ucp_tag_on_message(ucp_peer_t *peer, const ucp_message_t *message)
 {
     const uint64_t *header = message->header;
     uint64_t sync = message->kind == UCP_KIND_SYNC ? header[1] : UCP_ID_NONE;
-    ucp_request_t *req = ucp_tag_take_receive(&peer->worker->posted, header[0], message->length);
+    ucp_request_t *req = take_receive(&peer->worker->posted, header[0], message->length);
 
     peer->inflow.token = sync;
     if (req == NULL) {
@@ -75,11 +89,13 @@ void ucp_tag_on_message(ucp_peer_t *peer, const ucp_message_t *message)
     } else if (message->offer != NULL) {
         ucp_rendezvous_accept(peer, message->offer, req);
     } else if (message->form == UCP_FORM_LONG) {
-        ucp_inflow_direct(&peer->inflow, &ucp_tag_request_sink, req, &req->iter);
+        ucp_inflow_direct(&peer->inflow, &request_sink, req, &req->iter);
     } else {
         ucp_dt_iter_unpack(&req->iter, message->data, message->size);
         finish(peer, req, sync);
     }
+    peer->is_sated =
+        req != NULL && message->form != UCP_FORM_LONG && peer->worker->posted.length == 0;
 }
 
 /* The message is in no list. */
@@ -92,7 +108,7 @@ static UCS_F_ALWAYS_INLINE void consume(ucp_request_t *req, ucp_desc_t *desc)
     } else if (desc->flags & UCP_DESC_OFFER) {
         ucp_rendezvous_accept(desc->peer, (const ucp_offer_t *)(desc + 1), req);
     } else if (desc->flags & UCP_DESC_FILLING) {
-        ucp_inflow_redirect(&desc->peer->inflow, &ucp_tag_request_sink, req);
+        ucp_inflow_redirect(&desc->peer->inflow, &request_sink, req);
     } else {
         ucp_request_complete(req, desc->status);
     }
@@ -156,8 +172,8 @@ static UCS_F_ALWAYS_INLINE ucp_desc_t *next_message(ucp_worker_t *worker, ucp_ta
     return find_message(worker, tag, mask);
 }
 
-static UCS_F_NOINLINE ucs_status_ptr_t receive_unexpected(ucp_request_t *req, ucp_desc_t *desc,
-                                                          const ucp_request_param_t *param)
+static UCS_F_ALWAYS_INLINE ucs_status_ptr_t receive_unexpected(ucp_request_t *req, ucp_desc_t *desc,
+                                                               const ucp_request_param_t *param)
 {
     if ((param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) &&
         (desc == NULL || desc->flags != 0 || desc->sync != UCP_ID_NONE)) {
@@ -173,14 +189,26 @@ static UCS_F_NOINLINE ucs_status_ptr_t receive_unexpected(ucp_request_t *req, uc
     return receive_message(req, desc, param);
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_ptr_t post(ucp_worker_t *worker, void *buffer, size_t count,
-                                                 ucp_tag_t tag, ucp_tag_t mask,
+static UCS_F_ALWAYS_INLINE ucs_status_ptr_t post(ucp_request_t *req,
                                                  const ucp_request_param_t *param)
 {
-    ucp_request_t *req = ucp_request_for(worker, param, UCP_REQUEST_TAG_RECV, buffer, count);
+    req->flags |= UCP_REQUEST_POSTED;
+    ucp_tag_posted_append(&req->worker->posted, &req->posted);
+    return ucp_request_hand_out(req, param);
+}
 
+static UCS_F_NOINLINE ucs_status_ptr_t receive_any(ucp_worker_t *worker, void *buffer, size_t count,
+                                                   ucp_tag_t tag, ucp_tag_t mask,
+                                                   const ucp_request_param_t *param)
+{
+    if (ucs_unlikely(!(worker->features & UCP_FEATURE_TAG))) {
+        return UCS_STATUS_PTR(ucp_refuse_feature(UCP_FEATURE_TAG));
+    }
+
+    ucp_worker_lock(worker);
+    ucp_request_t *req = ucp_request_for(worker, param, UCP_REQUEST_TAG_RECV, buffer, count);
     if (ucs_unlikely(UCS_PTR_IS_ERR(req))) {
-        return req;
+        return ucp_worker_leave(worker, req);
     }
 
     req->posted.tag = tag;
@@ -188,21 +216,36 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t post(ucp_worker_t *worker, void *buf
 
     ucp_desc_t *desc = next_message(worker, tag, mask);
     if (desc != NULL || ucs_unlikely(param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)) {
-        return receive_unexpected(req, desc, param);
+        return ucp_worker_leave(worker, receive_unexpected(req, desc, param));
     }
-    req->flags |= UCP_REQUEST_POSTED;
-    ucp_tag_posted_add(&worker->posted, &req->posted);
-    return ucp_request_hand_out(req, param);
+
+    int needs_index = ucp_tag_posted_needs_index(&worker->posted);
+    ucs_status_ptr_t result = post(req, param);
+    if (needs_index) {
+        ucp_tag_posted_index(&worker->posted, &req->posted);
+    }
+    return ucp_worker_leave(worker, result);
 }
 
 ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag,
                                   ucp_tag_t mask, const ucp_request_param_t *param)
 {
-    if (ucs_unlikely(!(worker->features & UCP_FEATURE_TAG))) {
-        return UCS_STATUS_PTR(ucp_refuse_feature(UCP_FEATURE_TAG));
+    ucp_datatype_t datatype = ucp_param_datatype(param);
+
+    if (ucs_unlikely(!(worker->unlocked_features & UCP_FEATURE_TAG) ||
+                     worker->unexpected.length > 0 || ucp_tag_posted_needs_index(&worker->posted) ||
+                     !ucp_dt_is_contig(datatype) ||
+                     (param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) ||
+                     (worker->requests.freelist == NULL &&
+                      !(param->op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST)))) {
+        return receive_any(worker, buffer, count, tag, mask, param);
     }
-    ucp_worker_lock(worker);
-    return ucp_worker_leave(worker, post(worker, buffer, count, tag, mask, param));
+
+    ucp_request_t *req = ucp_request_new(worker, param, UCP_REQUEST_TAG_RECV);
+    ucp_dt_iter_init_bytes(&req->iter, buffer, count * ucp_dt_element_size(datatype));
+    req->posted.tag = tag;
+    req->posted.mask = mask;
+    return post(req, param);
 }
 
 ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t mask, int remove,
@@ -247,12 +290,13 @@ void ucp_tag_cleanup(ucp_worker_t *worker)
     ucp_desc_t *desc;
 
     if (worker->late_receive != NULL) {
-        ucp_tag_posted_add(&worker->posted, &worker->late_receive->posted);
+        worker->late_receive->cb.send = NULL;
+        ucp_request_abandon(worker->late_receive, UCS_ERR_CANCELED);
     }
     while (worker->posted.length > 0) {
         ucp_tag_t tag = ucs_list_head(&worker->posted.list, ucp_tag_posted_t, link)->tag;
 
-        req = ucp_tag_take_receive(&worker->posted, tag, 0);
+        req = take_receive(&worker->posted, tag, 0);
         req->cb.send = NULL;
         ucp_request_abandon(req, UCS_ERR_CANCELED);
     }

@@ -92,19 +92,26 @@ static int is_reachable(uct_iface_h tl_iface, const uct_device_addr_t *device,
     return iface->transport->why_unreachable(iface, &parsed) == NULL;
 }
 
-static void set_progress(uct_base_iface_t *iface, unsigned flags)
+void uct_iface_update_progress(uct_base_iface_t *iface)
 {
     ucs_callbackq_t *queue = &iface->worker->progress_q;
-    int was_on = iface->progress_flags != 0;
+    int is_wanted = iface->progress_flags != 0 &&
+                    (iface->links != NULL || !iface->transport->is_idle_without_links);
 
-    iface->progress_flags = flags & (UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
-    if (iface->progress_flags != 0 && !was_on) {
-        iface->progress_id = (flags & UCT_PROGRESS_THREAD_SAFE
-                                  ? ucs_callbackq_add_safe
-                                  : ucs_callbackq_add)(queue, iface->transport->progress, iface);
-    } else if (iface->progress_flags == 0 && was_on) {
+    if (is_wanted && iface->progress_id == UCS_CALLBACKQ_ID_NULL) {
+        iface->progress_id = ucs_callbackq_add_safe(queue, iface->transport->progress, iface);
+    } else if (!is_wanted && iface->progress_id != UCS_CALLBACKQ_ID_NULL) {
         ucs_callbackq_remove_safe(queue, iface->progress_id);
+        iface->progress_id = UCS_CALLBACKQ_ID_NULL;
     }
+}
+
+static void set_progress(uct_base_iface_t *iface, unsigned flags)
+{
+    ucs_async_block(iface->async);
+    iface->progress_flags = flags & (UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
+    uct_iface_update_progress(iface);
+    ucs_async_unblock(iface->async);
 }
 
 static void progress_enable(uct_iface_h iface, unsigned flags)
@@ -228,6 +235,7 @@ ucs_status_t uct_iface_open_for(const uct_iface_owner_t *owner, uct_md_h md, uct
     iface->worker = worker;
     iface->async = uct_worker_async(worker);
     iface->id = owner->id;
+    iface->progress_id = UCS_CALLBACKQ_ID_NULL;
     iface->client = owner->client;
     iface->client_arg = owner->arg;
     ucs_list_head_init(&iface->eps);

@@ -29,6 +29,7 @@ struct uct_base_iface {
     uct_link_t *links;
     const uct_link_client_t *client;
     void *client_arg;
+    unsigned pauses; /* left to make, in polls of memory that find nothing */
     int progress_id;
     unsigned progress_flags;
 
@@ -44,6 +45,15 @@ struct uct_base_iface {
 static inline uct_base_iface_t *uct_base_iface(uct_iface_h iface)
 {
     return (uct_base_iface_t *)iface;
+}
+
+/*
+ * A CPU leaves a tight loop of loads slowly, so while a peer's store is likely to come soon, each
+ * poll makes a pause. Later ones do not, since an idle progress should cost little.
+ */
+static inline void uct_iface_expect_reply(uct_base_iface_t *iface)
+{
+    iface->pauses = 256;
 }
 
 static inline ucs_async_context_t *uct_worker_async(uct_worker_h worker)
@@ -62,6 +72,9 @@ typedef struct uct_iface_owner {
 ucs_status_t uct_iface_open_for(const uct_iface_owner_t *owner, uct_md_h md, uct_worker_h worker,
                                 const uct_iface_params_t *params, const void *config,
                                 uct_iface_h *iface_p);
+
+/* Adds the interface to its worker's progress, or takes it out. With the async context held. */
+void uct_iface_update_progress(uct_base_iface_t *iface);
 
 /* Splits public addresses, of unknown lengths, for a transport. */
 uct_link_address_t uct_iface_parse_address(const uct_device_addr_t *device,

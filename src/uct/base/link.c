@@ -19,6 +19,7 @@ ucs_status_t uct_link_add(uct_link_t *link, const uct_link_ops_t *ops, uct_base_
 
     ucs_async_block(iface->async);
     HASH_ADD(hh, iface->links, remote_id, sizeof(remote_id), link);
+    uct_iface_update_progress(iface);
     ucs_async_unblock(iface->async);
     return link->hh.tbl ? UCS_OK : UCS_ERR_NO_MEMORY;
 }

@@ -8,11 +8,13 @@
 
 /* What a link does best with messages of each size. */
 typedef struct uct_link_limits {
-    size_t whole;           /* the largest message that is fastest as one record */
-    size_t fragment;        /* the payload record for larger ones; may exceed UCT_LINK_MAX_RECORD */
-    size_t rendezvous;      /* from this size, it pays to learn the destination first */
-    size_t rendezvous_near; /* or this, if larger, for data that lands in place over a link that is
-                               not distant */
+    size_t whole;    /* the largest message that is fastest as one record */
+    size_t fragment; /* the payload record for larger ones; may exceed UCT_LINK_MAX_RECORD */
+
+    /* From these sizes, it pays to learn the destination first. */
+    size_t rendezvous;
+    size_t rendezvous_am;      /* an active message in fragments must be copied once more */
+    size_t rendezvous_distant; /* any message, while the link is_distant */
 } uct_link_limits_t;
 
 typedef struct uct_transport {
@@ -51,6 +53,7 @@ typedef struct uct_transport {
 
     /* Takes the interface. It is never called from within itself. */
     ucs_callback_t progress;
+    int is_idle_without_links; /* then progress need not run before the first one */
 
     ucs_status_t (*event_fd)(uct_base_iface_t *iface, int *fd_p);
     /* UCS_ERR_BUSY if progress has work now. */

@@ -222,21 +222,24 @@ static const char *why_unreachable(const uct_base_iface_t *iface, const uct_link
     return address->iface == NULL || address->id == iface->id ? NULL : "it is another worker";
 }
 
-static const uct_transport_t transport = {
-    .name = "self",
-    .device_type = UCT_DEVICE_TYPE_SELF,
-    .limits = {.whole = 8 * UCS_KBYTE, .fragment = 8 * UCS_KBYTE, .rendezvous = 8 * UCS_KBYTE + 1},
-    .query_devices = uct_transport_query_memory,
-    .iface_size = sizeof(self_iface_t),
-    .open = open_iface,
-    .close = close_iface,
-    .query = query,
-    .get_address = get_address,
-    .why_unreachable = why_unreachable,
-    .link_create = link_create,
-    .progress = progress,
-    .event_fd = event_fd,
-    .event_arm = event_arm};
+static const uct_transport_t transport = {.name = "self",
+                                          .device_type = UCT_DEVICE_TYPE_SELF,
+                                          .limits = {.whole = 8 * UCS_KBYTE,
+                                                     .fragment = 8 * UCS_KBYTE,
+                                                     .rendezvous = 8 * UCS_KBYTE + 1,
+                                                     .rendezvous_am = 8 * UCS_KBYTE + 1},
+                                          .query_devices = uct_transport_query_memory,
+                                          .iface_size = sizeof(self_iface_t),
+                                          .open = open_iface,
+                                          .close = close_iface,
+                                          .query = query,
+                                          .get_address = get_address,
+                                          .why_unreachable = why_unreachable,
+                                          .link_create = link_create,
+                                          .progress = progress,
+                                          .is_idle_without_links = 1,
+                                          .event_fd = event_fd,
+                                          .event_arm = event_arm};
 
 struct uct_component uct_self_component = {.name = "self",
                                            .transports =

@@ -10,20 +10,18 @@
 #define ALWAYS_POLLED  2           /* so few rings cost less to poll than to cool and warm again */
 #define IDLE_POLLS     32768       /* after which any further ring is left to the doorbell */
 
-/*
- * A CPU leaves a tight loop of loads slowly, so polls that follow a record make a pause each. Later
- * ones do not, since an idle progress should cost little.
- */
-#define PAUSES 256
-
 #define PREFETCH_BYTES 1200ul
 
 /*
  * A reader on its writer's heels takes each line away while it is being written, which slows both.
- * So when a stream of records that nobody answers runs dry, the ring is left alone for a moment.
+ * So when a stream of records that nobody answers runs dry, the ring is left alone for a moment:
+ * the longer the faster they come, but for only a share of the time that the stream has already
+ * taken.
  */
-#define STREAM_RECORDS 16
-#define REST_NSEC      600
+#define STREAM_RECORDS  16
+#define REST_PER_RECENT 200ul /* nanoseconds, as are the next two */
+#define REST_PER_RECORD 8ul
+#define MAX_REST        4000ul
 
 static UCS_F_ALWAYS_INLINE int is_ready(uct_shm_slot_t *slot, size_t offset, uint64_t stamp)
 {
@@ -79,7 +77,7 @@ static UCS_F_NOINLINE unsigned receive_batch(uct_shm_link_t *link)
     size_t tail = link->rx.tail, end = tail + BATCH_BYTES;
     int pause = 0;
 
-    uct_shm_iface(link)->pauses = PAUSES;
+    uct_iface_expect_reply(link->super.iface);
     if (link->rx.unanswered == 0 && link->tx.slot != NULL) {
         prepare_answer(link);
     }
@@ -114,14 +112,17 @@ static UCS_F_NOINLINE unsigned receive_batch(uct_shm_link_t *link)
 
 static UCS_F_NOINLINE void note_dry(uct_shm_link_t *link)
 {
+    uint64_t recent = link->rx.stamp - link->rx.dry_stamp;
+
+    link->rx.dry_stamp = link->rx.stamp;
     if (link->rx.answer_stamp != link->tx.stamp) {
         link->rx.answer_stamp = link->tx.stamp;
         link->rx.unanswered = 0;
-    } else if ((link->rx.unanswered += link->rx.stamp - link->rx.dry_stamp) >= STREAM_RECORDS) {
-        link->rx.unanswered = STREAM_RECORDS;
-        link->rx.rests_until = ucs_get_time() + REST_NSEC;
+    } else if ((link->rx.unanswered += recent) >= STREAM_RECORDS) {
+        ucs_time_t rest = ucs_min(recent * REST_PER_RECENT, link->rx.unanswered * REST_PER_RECORD);
+
+        link->rx.rests_until = ucs_get_time() + ucs_min(rest, MAX_REST);
     }
-    link->rx.dry_stamp = link->rx.stamp;
 }
 
 static UCS_F_NOINLINE int still_rests(uct_shm_link_t *link)
@@ -305,9 +306,8 @@ static UCS_F_NOINLINE unsigned resume_senders(uct_shm_iface_t *iface)
     return count;
 }
 
-unsigned uct_shm_progress(void *arg)
+static UCS_F_NOINLINE unsigned progress_all(uct_shm_iface_t *iface)
 {
-    uct_shm_iface_t *iface = arg;
     unsigned count = 0;
 
     if (ucs_unlikely(atomic_load_explicit(&iface->header->doorbell, memory_order_relaxed) != 0)) {
@@ -319,12 +319,37 @@ unsigned uct_shm_progress(void *arg)
     if (ucs_unlikely(!ucs_list_is_empty(&iface->blocked))) {
         count += resume_senders(iface);
     }
-    if (ucs_unlikely(++iface->polls % SWEEP_INTERVAL == 0)) {
+    if (ucs_unlikely(iface->polls % SWEEP_INTERVAL == 0)) {
         count += sweep(iface);
     }
-    if (iface->pauses > 0 && count == 0) {
-        iface->pauses--;
+    return count;
+}
+
+/* Most calls find nothing, or one ring with records, and those make no call that returns here. */
+unsigned uct_shm_progress(void *arg)
+{
+    uct_shm_iface_t *iface = arg;
+
+    if (ucs_unlikely(++iface->polls % SWEEP_INTERVAL == 0 || !ucs_list_is_empty(&iface->blocked) ||
+                     atomic_load_explicit(&iface->header->doorbell, memory_order_relaxed) != 0)) {
+        return progress_all(iface);
+    }
+    for (ucs_list_link_t *item = iface->polled.next; item != &iface->polled; item = item->next) {
+        uct_shm_link_t *link = ucs_container_of(item, uct_shm_link_t, in_polled);
+
+        if (ucs_unlikely(link->rx.rests_until != 0)) {
+            return progress_all(iface);
+        }
+        if (uct_shm_has_record(link)) {
+            return iface->num_polled == 1 ? receive_batch(link) : progress_all(iface);
+        }
+        if (ucs_unlikely(link->rx.dry_stamp != link->rx.stamp)) {
+            return progress_all(iface);
+        }
+    }
+    if (iface->super.pauses > 0) {
+        iface->super.pauses--;
         ucs_cpu_relax();
     }
-    return count;
+    return 0;
 }

@@ -39,7 +39,7 @@ typedef struct uct_shm_link {
         uint32_t return_at; /* the tail that is next worth telling the writer */
         uint64_t stamp;
         uint64_t dry_stamp;     /* the stamp that was awaited when the ring last ran dry */
-        uint32_t unanswered;    /* records since we last sent one, */
+        uint64_t unanswered;    /* records since we last sent one, */
         uint64_t answer_stamp;  /* which had this stamp */
         ucs_time_t rests_until; /* or 0 */
         uint64_t idle_stamp;    /* the stamp that was awaited at idle_since */
@@ -64,7 +64,6 @@ typedef struct uct_shm_iface {
     uct_base_iface_t super;
     uct_shm_header_t *header;
     unsigned polls;
-    unsigned pauses; /* left to make in polls that find nothing */
     unsigned num_polled;
     ucs_list_link_t polled;
     ucs_list_link_t blocked;
