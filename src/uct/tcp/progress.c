@@ -115,8 +115,8 @@ static unsigned poll_sockets(uct_tcp_iface_t *iface, uint64_t now, int was_away)
 static unsigned report(uct_tcp_iface_t *iface, uct_tcp_link_t *link)
 {
     uct_tcp_link_state_t state = link->state;
-    int is_writable =
-        state == UCT_TCP_LINK_UP && link->tx.owed && !link->tx.full && link->tx.stage.end == 0;
+    int is_writable = state == UCT_TCP_LINK_UP && link->tx.owed && !link->tx.full &&
+                      ucs_list_is_empty(&link->tx.staged);
 
     link->tx.owed &= !is_writable;
     if (state == UCT_TCP_LINK_UNREACHED) {

@@ -46,12 +46,15 @@ static char *consume(uct_tcp_link_t *link, char *data, const char *end)
         size_t padding = uct_tcp_padding(frame.length);
         char *body = data + sizeof(frame);
 
-        if (ucs_likely(frame.id < UCT_LINK_ID_PAYLOAD && frame.length <= UCT_LINK_MAX_RECORD)) {
+        if (ucs_likely((frame.id < UCT_LINK_ID_PAYLOAD || frame.id == UCT_TCP_ID_FILLER) &&
+                       frame.length <= UCT_LINK_MAX_RECORD)) {
             if ((size_t)(end - body) < frame.length + padding) {
                 break;
             }
             data = body + frame.length + padding;
-            deliver(link, frame.id, body, frame.length, data == end);
+            if (frame.id != UCT_TCP_ID_FILLER) {
+                deliver(link, frame.id, body, frame.length, data == end);
+            }
         } else if (frame.id == UCT_LINK_ID_PAYLOAD && frame.length <= UCT_TCP_MAX_PAYLOAD) {
             link->rx.payload = frame.length;
             link->rx.padding = padding;

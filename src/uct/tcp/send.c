@@ -9,9 +9,11 @@
 #include <ucs/sys/math.h>
 
 #include <errno.h>
-
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 
 #define BATCH_SIZE   (256 * 1024ul) /* what a burst may stage */
 #define MIN_STAGE    1024ul
@@ -110,7 +112,10 @@ void uct_tcp_drop_stage(uct_tcp_link_t *link)
     if (link->tx.delegated) {
         ucs_async_remove_handler(link->tx.fd, 0);
     }
-    link->tx.full = link->tx.urgent = link->tx.delegated = 0;
+    if (link->tx.lowered) {
+        uct_tcp_socket_set(link->tx.fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 0);
+    }
+    link->tx.full = link->tx.urgent = link->tx.delegated = link->tx.lowered = 0;
 }
 
 static void on_drained(uct_tcp_link_t *link)
@@ -130,29 +135,52 @@ static size_t taken(uct_tcp_link_t *link, ssize_t result)
     return ucs_max(result, 0);
 }
 
-/* A full socket is left until a good part of it is free, so that few sends are cut and copied. */
-static int has_room(const uct_tcp_link_t *link)
+/*
+ * If a process exits with input unread, the kernel resets the connection and drops what it has not
+ * yet sent. So a record counts as gone only once the kernel has sent it.
+ */
+static int holds_unsent(const uct_tcp_link_t *link)
 {
-    return !link->tx.full || poll(&(struct pollfd){link->tx.fd, POLLOUT, 0}, 1, 0) > 0;
+    int unsent = 0;
+
+    return ioctl(link->tx.fd, SIOCOUTQNSD, &unsent) == 0 && unsent > 0;
 }
 
-void uct_tcp_flush(uct_tcp_link_t *link)
+/* A full socket is left until a good part of it is free, so that few sends are cut and copied. */
+static int has_room(uct_tcp_link_t *link)
+{
+    struct pollfd socket = {link->tx.fd, POLLOUT, 0};
+
+    if (link->tx.full && poll(&socket, 1, 0) > 0 && (socket.revents & POLLHUP)) {
+        uct_tcp_link_break(link, ECONNRESET);
+        return 0;
+    }
+    return !link->tx.full || socket.revents != 0;
+}
+
+int uct_tcp_flush(uct_tcp_link_t *link)
 {
     uct_tcp_stage_t *stage = &link->tx.stage;
 
     if (!has_room(link)) {
-        return;
+        return 0;
     }
     if (stage->start < stage->end) {
         size_t count = taken(link, send(link->tx.fd, stage->data + stage->start,
                                         stage->end - stage->start, MSG_NOSIGNAL));
         stage->start += count;
     }
-    if (stage->start < stage->end) {
+    if (stage->start < stage->end || link->state != UCT_TCP_LINK_UP) {
         link->tx.full = 1;
-    } else if (link->state == UCT_TCP_LINK_UP) {
+    } else if (!holds_unsent(link)) {
         on_drained(link);
+        return 1;
+    } else if (link->tx.delegated && !link->tx.lowered) {
+        /* The socket now shows room only when it has sent everything. */
+        uct_tcp_socket_set(link->tx.fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 1);
+        link->tx.lowered = 1;
     }
+    return 0;
 }
 
 static void on_room(int fd UCS_V_UNUSED, ucs_event_set_types_t events UCS_V_UNUSED, void *link)
@@ -162,10 +190,10 @@ static void on_room(int fd UCS_V_UNUSED, ucs_event_set_types_t events UCS_V_UNUS
 
 void uct_tcp_flush_or_delegate(uct_tcp_link_t *link)
 {
-    uct_tcp_flush(link);
-    if (!link->tx.full || link->state != UCT_TCP_LINK_UP) {
+    if (uct_tcp_flush(link) || link->state != UCT_TCP_LINK_UP) {
         return;
     }
+    link->tx.full = 1;
     delist(link);
     link->tx.delegated =
         ucs_async_set_event_handler(UCS_ASYNC_MODE_THREAD, link->tx.fd, UCS_EVENT_SET_EVWRITE,
@@ -237,6 +265,10 @@ static ucs_status_t send_through(uct_tcp_link_t *link, const record_t *record, i
         count = taken(link, sendmsg(link->tx.fd, &message, MSG_NOSIGNAL));
     }
     if (ucs_likely(count == staged + size)) {
+        if (ucs_unlikely(holds_unsent(link))) {
+            stage->start = stage->end = 0;
+            return UCS_INPROGRESS;
+        }
         on_drained(link);
         return UCS_OK;
     }

@@ -51,6 +51,7 @@ typedef struct uct_tcp_link {
         uint8_t owed;      /* writable() must follow */
         uint8_t urgent;    /* the stage has a record without UCT_LINK_MORE */
         uint8_t delegated; /* the service thread waits for room in the socket */
+        uint8_t lowered;   /* and for nothing less than an empty one */
         uint64_t last_at;
         uct_tcp_stage_t stage;
         ucs_list_link_t staged;
@@ -165,7 +166,8 @@ ucs_status_t uct_tcp_send(uct_link_t *link, unsigned id, const void *header, siz
                           const void *payload, size_t length);
 void *uct_tcp_reserve(uct_link_t *link, size_t max_length);
 ucs_status_t uct_tcp_commit(uct_link_t *link, unsigned id, size_t length);
-void uct_tcp_flush(uct_tcp_link_t *link);
+/* Returns whether everything has left. */
+int uct_tcp_flush(uct_tcp_link_t *link);
 void uct_tcp_flush_or_delegate(uct_tcp_link_t *link);
 void uct_tcp_flush_all(void *iface);
 void uct_tcp_drop_stage(uct_tcp_link_t *link);

@@ -246,6 +246,10 @@ public:
             Region region(*b, kind, 4 * KiB);
             ucp_rkey_h rkey = fresh_key(region);
             must(attempt(Get, region.at(0), 8, rkey));
+            // Plain loads and stores pass no owner, so there a stale key is a dangling pointer.
+            void *mapped = nullptr;
+            if (ucp_rkey_ptr(rkey, region.at(0), &mapped) == UCS_OK)
+                continue;
             region.unmap();
             // This one is likely to take the old one's place in any table.
             Region successor(*b, kind, 4 * KiB);
