@@ -22,7 +22,6 @@
 #define PRINTF_LIKE(n)  __attribute__((format(printf, n, (n) + 1)))
 
 enum {
-    MAX_DEVICES = 16,
     LOG_MAX_QUEUE = 15,
     LOG_MAX_CQ = 22,
     LOG_MAX_MESSAGE = 30,
@@ -138,8 +137,8 @@ void sysfs_create(void);
 void sysfs_update_port(const struct device *device);
 
 /* server.c: runs the fabric until stop_fd is readable. */
-void server_run(int listener, int stop_fd);
-void server_stop(void);
+void server_run(int listener_fd, int stop_fd);
+void server_stop(int stop_fd);
 
 /* faults.c */
 void faults_apply(const struct faults *change);

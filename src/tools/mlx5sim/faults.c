@@ -1,16 +1,12 @@
 /* Faults that the user asked for. Each counts down from when it was set, over the whole fabric. */
 #include "fabric.h"
 
-static void set_ports(uint32_t devices, bool down)
+static void set_port(struct device *device, bool down)
 {
-    for (unsigned i = 0; i < fabric.device_count; i++) {
-        struct device *device = &fabric.devices[i];
-
-        if ((devices >> i & 1) && device->down != down) {
-            device->down = down;
-            sysfs_update_port(device);
-            event_port_change(device);
-        }
+    if (device->down != down) {
+        device->down = down;
+        sysfs_update_port(device);
+        event_port_change(device);
     }
 }
 
@@ -30,12 +26,14 @@ void faults_apply(const struct faults *change)
     update(&faults->delay_us, change->delay_us);
     update(&faults->drop_ud, change->drop_ud);
     update(&faults->repeat_ud, change->repeat_ud);
-    set_ports(change->port_up, false);
-    if (change->port_after > 0) {
-        faults->port_after = change->port_after;
-        faults->port_down = change->port_down;
-    } else {
-        set_ports(change->port_down, true);
+    for (unsigned i = 0; i < fabric.device_count; i++) {
+        if (change->port_up >> i & 1) {
+            faults->port_after[i] = 0;
+            set_port(&fabric.devices[i], false);
+        }
+        if ((change->port_down >> i & 1) && (faults->port_after[i] = change->port_after[i]) == 0) {
+            set_port(&fabric.devices[i], true);
+        }
     }
 }
 
@@ -46,7 +44,9 @@ bool fault_strikes(int64_t *countdown)
 
 void faults_count_wqe(void)
 {
-    if (fault_strikes(&fabric.faults.port_after)) {
-        set_ports(fabric.faults.port_down, true);
+    for (unsigned i = 0; i < fabric.device_count; i++) {
+        if (fault_strikes(&fabric.faults.port_after[i])) {
+            set_port(&fabric.devices[i], true);
+        }
     }
 }

@@ -199,7 +199,7 @@ int main(int argc, char **argv)
     /* Yama lets us into the memory of our descendants, so orphans must stay among them. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     int status = serve(listener, signal_fd, start_command(command, &before));
-    server_stop();
+    server_stop(signal_fd);
     if (fabric.trace != NULL) {
         print_counters(fabric.trace);
         if (ferror(fabric.trace) | fclose(fabric.trace)) {

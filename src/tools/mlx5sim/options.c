@@ -94,9 +94,11 @@ static void parse_port_down(char *text, struct faults *faults)
 
     if (colon != NULL) {
         *colon = '\0';
-        faults->port_after = number(colon + 1, 10, 1, INT32_MAX);
     }
-    faults->port_down |= 1U << number(text, 10, 0, MAX_DEVICES - 1);
+
+    unsigned device = number(text, 10, 0, MAX_DEVICES - 1);
+    faults->port_down |= 1U << device;
+    faults->port_after[device] = colon ? number(colon + 1, 10, 1, INT32_MAX) : 0;
 }
 
 static void parse_fault(int letter, char *text, struct faults *faults)
@@ -186,20 +188,31 @@ static void describe_devices(const struct faults *faults)
     }
 }
 
+static int next_option(int argc, char **argv)
+{
+    const char *word = argv[optind];
+    int index = 0, letter = getopt_long(argc, argv, "+:h", options, &index);
+
+    if (letter == '?') {
+        die("%s: %s; see mlx5sim --help", word,
+            optopt != 0 && word[1] == '-' ? "this option takes no value" : "unknown option");
+    }
+    if (letter == ':' || (letter != -1 && optarg != NULL && strncmp(optarg, "--", 2) == 0)) {
+        die("%s: a value is missing; see mlx5sim --help", word);
+    }
+    option_name = options[index].name;
+    return letter;
+}
+
 char **options_parse(int argc, char **argv, struct faults *faults)
 {
     bool control = false, settings = false;
-    int letter, index = 0;
 
-    *faults = (struct faults){-1, -1, -1, -1, -1, -1, 0, 0};
+    *faults = (struct faults){-1, -1, -1, -1, -1, {0}, 0, 0};
     fabric.memlock = UINT64_MAX;
     opterr = 0;
-    while ((letter = getopt_long(argc, argv, "+:h", options, &index)) != -1) {
-        option_name = options[index].name;
-        if (letter == '?' || letter == ':') {
-            die("%s: %s; see mlx5sim --help", argv[optind - 1],
-                letter == ':' ? "a value is missing" : "unknown option");
-        } else if (letter == 'C') {
+    for (int letter; (letter = next_option(argc, argv)) != -1;) {
+        if (letter == 'C') {
             control = true;
         } else if (letter < 'a') {
             parse_fault(letter, optarg, faults);

@@ -14,6 +14,10 @@
 #define SIM_UAR_SIZE       4096
 #define SIM_UAR_RING_COUNT 0x400 /* an unused word of the page, where the library counts rings */
 
+enum {
+    MAX_DEVICES = 16
+};
+
 /* A negative value leaves a fault as it is, and 0 turns it off. */
 struct faults {
     int64_t fail_command;
@@ -21,8 +25,8 @@ struct faults {
     int64_t delay_us;
     int64_t drop_ud;
     int64_t repeat_ud;
-    int64_t port_after; /* WQEs until port_down takes effect */
-    uint32_t port_down; /* a bit for each device */
+    int64_t port_after[MAX_DEVICES]; /* WQEs until port_down takes effect; 0 is at once */
+    uint32_t port_down;              /* a bit for each device */
     uint32_t port_up;
 };
 

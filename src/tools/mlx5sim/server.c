@@ -21,10 +21,11 @@ enum {
     LONGEST_SLEEP_NS = 1000000,
     IDLE_FRACTION = 8,
     TIME_SLICE_NS = 100000,
+    GRACE_NS = 2000000000,
 };
 
-static int epoll_fd = -1;
-static char listener_mark, stop_mark;
+static int epoll_fd = -1, listener;
+static char stop_mark;
 
 static size_t uar_file_size(void)
 {
@@ -38,7 +39,7 @@ static void watch(int fd, void *owner)
     }
 }
 
-static void accept_context(int listener)
+static void accept_context(void)
 {
     struct ucred peer;
     int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -163,6 +164,7 @@ static void tune_process(void)
     syscall(SYS_sched_setattr, 0, &schedule, 0);
     prctl(PR_SET_TIMERSLACK, 1000);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
@@ -198,37 +200,58 @@ static void progress_and_sleep(void)
           LIST_EMPTY(&fabric.contexts) ? NULL : &timeout, NULL);
 }
 
-void server_run(int listener, int stop_fd)
+/* Returns whether the descriptor that stops the server is readable. */
+static bool take_requests(void)
 {
     struct epoll_event events[64];
+    int count = epoll_wait(epoll_fd, events, COUNT_OF(events), 0);
+    bool stop = false;
 
+    read_clock();
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.ptr == &stop_mark) {
+            stop = true;
+        } else if (events[i].data.ptr == &listener) {
+            accept_context();
+        } else {
+            answer(events[i].data.ptr);
+        }
+    }
+    return stop;
+}
+
+void server_run(int listener_fd, int stop_fd)
+{
     if (epoll_fd < 0) {
         tune_process();
         epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-        watch(listener, &listener_mark);
+        listener = listener_fd;
+        watch(listener, &listener);
         watch(stop_fd, &stop_mark);
     }
-    for (bool stop = false; !stop;) {
+    do {
         progress_and_sleep();
-        int count = epoll_wait(epoll_fd, events, COUNT_OF(events), 0);
-        read_clock();
-        for (int i = 0; i < count; i++) {
-            if (events[i].data.ptr == &stop_mark) {
-                stop = true;
-            } else if (events[i].data.ptr == &listener_mark) {
-                accept_context(listener);
-            } else {
-                answer(events[i].data.ptr);
-            }
-        }
-    }
+    } while (!take_requests());
 }
 
-void server_stop(void)
+/* A process that is left without its device would poll for ever, so it ends with the fabric. */
+void server_stop(int stop_fd)
 {
+    uint64_t deadline = fabric.now + GRACE_NS;
     struct context *context, *next;
 
+    epoll_ctl(epoll_fd, EPOLL_CTL_DEL, stop_fd, NULL);
+    while (!LIST_EMPTY(&fabric.contexts) && fabric.now < deadline) {
+        progress_and_sleep();
+        take_requests();
+    }
     LIST_FOREACH_SAFE(context, &fabric.contexts, link, next) {
+        if (context->device != NULL && context->pid > 0 && kill(context->pid, SIGKILL) == 0) {
+            fprintf(stderr,
+                    "mlx5sim: %s: killed pid %d, which still had it open after the command ended; "
+                    "have the command wait for it\n",
+                    context->device->name, context->pid);
+        }
         drop_context(context);
     }
 }
