@@ -173,6 +173,21 @@ static void route_without_grh(void)
     CHECK(modify(UCT_MLX5_CMD_INIT2RTR_QP));
 }
 
+static void queries_qp(void)
+{
+    uint8_t reply[ifc_query_qp_out_bytes];
+    const void *state = uct_mlx5_ifc_at(reply, ifc_query_qp_out_qpc);
+
+    prepare_rtr();
+    uct_mlx5_ifc_set(in, ifc_init2rtr_qp_in_ece, UINT32_MAX);
+    CHECK(modify(UCT_MLX5_CMD_INIT2RTR_QP));
+    uct_mlx5_ifc_set(in, ifc_mbox_in_opcode, UCT_MLX5_CMD_QUERY_QP);
+    CHECK(mlx5dv_devx_obj_query(object, in, sizeof(in), reply, sizeof(reply)) == 0);
+    CHECK(uct_mlx5_ifc_get(state, ifc_qpc_state) == UCT_MLX5_QP_RTR);
+    CHECK(uct_mlx5_ifc_get(state, ifc_qpc_mtu) == IBV_MTU_1024);
+    CHECK(uct_mlx5_ifc_get(reply, ifc_query_qp_out_ece) == 0x30000002);
+}
+
 static void devx_command_fails(void)
 {
     prepare_create();
@@ -325,6 +340,7 @@ const struct test_case command_cases[] = {
     {"devx_absent_ece", devx_absent_ece, "ece", "both", "--no-ece"},
     {"route_without_grh", route_without_grh, "grh-fields", "ib", ""},
     {"devx_command_fails", devx_command_fails, "-", "both", ""},
+    {"queries_qp", queries_qp, "-", "both", ""},
     {"drains_dct", drains_dct, "-", "both", ""},
     {"survives_damage", survives_damage, "field", "both", "--quiet"},
     {"destroy_in_use", destroy_in_use, "busy", "both", ""},

@@ -143,6 +143,20 @@ static void srq_events(void)
     rig_expect_event(IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
+static void first_request_establishes(void)
+{
+    rig.sender = rig_qp(IBV_QPT_RC);
+    rig.receiver = rig_qp(IBV_QPT_RC);
+    rig_connect(rig.sender, rig.receiver->qp_num);
+    rig.attr.dest_qp_num = rig.sender->qp_num;
+    CHECK(rig_modify(rig.receiver, IBV_QPS_INIT, TO_INIT | IBV_QP_ACCESS_FLAGS) == 0);
+    CHECK(rig_modify(rig.receiver, IBV_QPS_RTR, TO_RTR) == 0);
+    write_and_expect(IBV_WC_SUCCESS);
+    rig_expect_event(IBV_EVENT_COMM_EST);
+    write_and_expect(IBV_WC_SUCCESS);
+    CHECK(!rig_is_readable(rig.context->async_fd, 0));
+}
+
 static uint32_t query_ece(struct ibv_qp *qp)
 {
     struct ibv_ece ece;
@@ -307,6 +321,7 @@ const struct test_case feature_cases[] = {
     {"flushes_and_resets", flushes_and_resets, "-", "both", ""},
     {"completion_events", completion_events, "-", "both", ""},
     {"srq_events", srq_events, "-", "both", ""},
+    {"first_request_establishes", first_request_establishes, "-", "both", ""},
     {"negotiates_ece", negotiates_ece, "-", "both", "--ece 0x30000006,0x10000000"},
     {"lacks_features", lacks_features, "-", "both", "--no-devx --no-ece --no-tag-matching"},
     {"is_a_bond", is_a_bond, "-", "roce", "--bond"},

@@ -105,6 +105,7 @@ static void misaligned_atomic(void)
     rig_rc_pair();
     rig_post(IBV_WR_ATOMIC_FETCH_AND_ADD, 8, rig.target + 4, rig.mr->rkey);
     expect_failure(IBV_WC_REM_INV_REQ_ERR);
+    rig_expect_event(IBV_EVENT_QP_REQ_ERR);
 }
 
 static void receive_too_small(void)

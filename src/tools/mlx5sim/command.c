@@ -190,14 +190,16 @@ static int create_event_channel(struct command *command)
                : EMFILE;
 }
 
+/* Only an object's events go to a DEVX channel; a port's come through verbs. */
 static int subscribe(struct command *command)
 {
+    if (command_attribute(command, MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_OBJ_HANDLE) == NULL) {
+        return EOPNOTSUPP;
+    }
+
     struct object *channel = channel_by_fd(
         command->context, command_value(command, MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_FD_HANDLE));
-    struct object *object =
-        command_attribute(command, MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_OBJ_HANDLE)
-            ? command_object(command, MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_OBJ_HANDLE)
-            : channel;
+    struct object *object = command_object(command, MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_OBJ_HANDLE);
     uint16_t events[COUNT_OF(object->subscriptions)];
     size_t count =
         command_size(command, MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_TYPE_NUM_LIST) / sizeof(events[0]);

@@ -243,36 +243,6 @@ static int query_dct(struct mailbox *box)
     return 0;
 }
 
-static int query_cq(struct mailbox *box)
-{
-    const struct cq *cq = (struct cq *)box->object;
-
-    set(memcpy(at(box->out, ifc_query_cq_out_cq_context), cq->cqc, sizeof(cq->cqc)),
-        ifc_cqc_producer_counter, cq->produced);
-    return 0;
-}
-
-static int query_rmp(struct mailbox *box)
-{
-    void *rmpc = at(box->out, ifc_query_rmp_out_rmp_context);
-
-    set(rmpc, ifc_rmpc_state, UCT_MLX5_RMP_STATE_READY);
-    memcpy(at(rmpc, ifc_rmpc_wq), at(((struct srq *)box->object)->xrqc, ifc_xrqc_wq), ifc_wq_bytes);
-    return 0;
-}
-
-static int query_xrq(struct mailbox *box)
-{
-    const struct srq *srq = (struct srq *)box->object;
-    void *xrqc = memcpy(at(box->out, ifc_query_xrq_out_xrq_context), srq->xrqc, sizeof(srq->xrqc));
-    void *list = at(xrqc, ifc_xrqc_tag_matching_topology_context);
-
-    set(list, ifc_tag_matching_topology_context_append_next_index, srq->next_tag);
-    set(list, ifc_tag_matching_topology_context_sw_phase_cnt, srq->unexpected_seen);
-    set(list, ifc_tag_matching_topology_context_hw_phase_cnt, srq->unexpected);
-    return 0;
-}
-
 enum {
     SHORT = ifc_qp_2err_in_bytes, /* the least that any command or reply has */
     CHANGE = ifc_init2rtr_qp_in_bytes,
@@ -307,9 +277,6 @@ static const struct operation {
      ifc_set_xrq_dc_params_entry_in_bytes, set_dc_parameters},
     {UCT_MLX5_CMD_QUERY_QP, QUERY, "query_qp", KIND_QP, SHORT, query_qp},
     {UCT_MLX5_CMD_QUERY_DCT, QUERY, "query_dct", KIND_QP, SHORT, query_dct},
-    {UCT_MLX5_CMD_QUERY_CQ, QUERY, "query_cq", KIND_CQ, SHORT, query_cq},
-    {UCT_MLX5_CMD_QUERY_RMP, QUERY, "query_rmp", KIND_SRQ, SHORT, query_rmp},
-    {UCT_MLX5_CMD_QUERY_XRQ, QUERY, "query_xrq", KIND_SRQ, SHORT, query_xrq},
 };
 
 static int operate(struct command *command, struct mailbox *box, enum method method,

@@ -11,9 +11,9 @@
 /* What a DEVX channel delivers: a cookie, and the device's event queue entry. */
 struct devx_event {
     uint64_t cookie;
-    uint8_t reserved0, type, reserved1, subtype, reserved2[52];
+    uint8_t reserved0, type, reserved1[54];
     __be32 number;
-    uint32_t reserved3;
+    uint32_t reserved2;
 };
 
 struct event {
@@ -183,15 +183,13 @@ bool channels_progress(void)
     return backlog_size > 0;
 }
 
-static void tell_subscribers(struct object *object, unsigned type, unsigned subtype)
+static void tell_subscribers(struct object *object, unsigned type)
 {
     for (unsigned i = 0; i < object->subscription_count; i++) {
         const struct subscription *wish = &object->subscriptions[i];
         struct channel *channel = object_on(object->context->device, KIND_CHANNEL, wish->channel);
-        struct devx_event event = {.cookie = wish->cookie,
-                                   .type = type,
-                                   .subtype = subtype,
-                                   .number = htobe32(object->number)};
+        struct devx_event event = {
+            .cookie = wish->cookie, .type = type, .number = htobe32(object->number)};
 
         if (wish->event == type && channel != NULL) {
             channel_write(object->context, wish->channel, &event,
@@ -219,7 +217,7 @@ void event_raise(struct object *object, unsigned event)
         [UCT_MLX5_EVENT_SRQ_LIMIT] = IBV_EVENT_SRQ_LIMIT_REACHED,
     };
 
-    tell_subscribers(object, event, 0);
+    tell_subscribers(object, event);
     if (object->user_handle != 0 && event != UCT_MLX5_EVENT_COMPLETION &&
         event < COUNT_OF(verbs_types)) {
         object->async_events++;
@@ -227,27 +225,17 @@ void event_raise(struct object *object, unsigned event)
     }
 }
 
-/* A subscription that names no object is kept by its channel. */
 void event_port_change(struct device *device)
 {
     enum {
-        SUBTYPE_DOWN = 1,
-        SUBTYPE_ACTIVE = 4,
         PORT = 1
     };
-    struct channel *channel;
+    struct context *context;
 
-    LIST_FOREACH(channel, &channels, link) {
-        struct context *context = channel->object.context;
-
-        if (context->device != device) {
-            continue;
-        }
-        if (channel->object.number == context->async_channel) {
+    LIST_FOREACH(context, &fabric.contexts, link) {
+        if (context->device == device) {
             tell_verbs(context, PORT, device->down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE);
         }
-        tell_subscribers(&channel->object, UCT_MLX5_EVENT_PORT_CHANGE,
-                         device->down ? SUBTYPE_DOWN : SUBTYPE_ACTIVE);
     }
 }
 

@@ -108,8 +108,6 @@
     X(cqc, log_cq_size, 0x63, 5) \
     X(cqc, uar_page, 0x68, 24) \
     X(cqc, c_eqn_or_apu_element, 0xa0, 32) \
-    X(cqc, consumer_counter, 0x148, 24) \
-    X(cqc, producer_counter, 0x168, 24) \
     X(cqc, dbr_addr, 0x1c0, 64)
 
 /* The buffer of a shared receive queue. */
@@ -162,7 +160,6 @@
     X(tag_matching_topology_context, log_matching_list_sz, 0x0, 4) \
     X(tag_matching_topology_context, append_next_index, 0x10, 16) \
     X(tag_matching_topology_context, sw_phase_cnt, 0x20, 16) \
-    X(tag_matching_topology_context, hw_phase_cnt, 0x30, 16) \
     X(lagc, port_select_mode, 0x15, 3) \
     X(lagc, lag_state, 0x1d, 3)
 
@@ -229,7 +226,6 @@
     X(create_cq_in, cq_context, 0x80, 512) \
     X(create_cq_in, cq_umem_valid, 0x2e0, 1) \
     X(create_cq_out, cqn, 0x48, 24) \
-    X(query_cq_out, cq_context, 0x80, 512) \
     X(create_qp_in, opcode, 0x0, 16) \
     X(create_qp_in, op_mod, 0x30, 16) \
     X(create_qp_in, ece, 0xa0, 32) \
@@ -254,10 +250,8 @@
     X(query_dct_out, dct_context_entry, 0x80, 512) \
     X(create_rmp_in, ctx, 0x100, 1920) \
     X(create_rmp_out, rmpn, 0x48, 24) \
-    X(query_rmp_out, rmp_context, 0x100, 1920) \
     X(create_xrq_in, xrq_context, 0x80, 2560) \
-    X(create_xrq_out, xrqn, 0x48, 24) \
-    X(query_xrq_out, xrq_context, 0x80, 2560)
+    X(create_xrq_out, xrqn, 0x48, 24)
 
 #define UCT_MLX5_KERNEL_FIELDS(X) \
     UCT_MLX5_QPC_FIELDS(X) UCT_MLX5_ADS_FIELDS(X) UCT_MLX5_DCTC_FIELDS(X) UCT_MLX5_CQC_FIELDS(X) \
@@ -311,7 +305,6 @@
     X(create_mkey_out, 0x80) \
     X(create_cq_in, 0x880) \
     X(create_cq_out, 0x80) \
-    X(query_cq_out, 0x880) \
     X(create_qp_in, 0x880) \
     X(create_qp_out, 0x80) \
     X(init2rtr_qp_in, 0x880) \
@@ -325,10 +318,8 @@
     X(query_dct_out, 0x400) \
     X(create_rmp_in, 0x880) \
     X(create_rmp_out, 0x80) \
-    X(query_rmp_out, 0x880) \
     X(create_xrq_in, 0xa80) \
-    X(create_xrq_out, 0x80) \
-    X(query_xrq_out, 0xa80)
+    X(create_xrq_out, 0x80)
 
 #define UCT_MLX5_USER_LAYOUTS(X) \
     X(klm, 0x80) \
