@@ -282,6 +282,28 @@ static void register_bad_memory(void)
 static void remote_write_alone(void)
 {
     CHECK(ibv_reg_mr(rig.pd, rig.target, 8, IBV_ACCESS_REMOTE_WRITE) == NULL && errno == EINVAL);
+    CHECK(!mlx5dv_devx_umem_reg(rig.context, rig.target, 8, IBV_ACCESS_REMOTE_WRITE));
+}
+
+static void key_at_other_offset(void)
+{
+    CHECK(ibv_reg_mr_iova(rig.pd, rig.source + 8, 8, 0, ALL_RIGHTS) == NULL && errno == EINVAL);
+    CHECK(ibv_reg_mr_iova(rig.pd, rig.source + 8, 8, (uintptr_t)rig.source % getpagesize() + 8,
+                          ALL_RIGHTS) != NULL);
+}
+
+static void absent_transport(void)
+{
+    struct ibv_qp_init_attr attr = {
+        .send_cq = rig.send_cq, .recv_cq = rig.send_cq, .cap = {1, 1}, .qp_type = IBV_QPT_UC};
+
+    CHECK(ibv_create_qp(rig.pd, &attr) == NULL);
+}
+
+static void controlled_qkey(void)
+{
+    rig.attr.qkey = 0x80010000;
+    CHECK(rig_modify(rig_qp(IBV_QPT_UD), IBV_QPS_INIT, TO_INIT | IBV_QP_QKEY) == EPERM);
 }
 
 static void skips_init(void)
@@ -297,15 +319,61 @@ static struct ibv_qp *qp_in_init(void)
     return qp;
 }
 
+/* Each attribute is left out in turn, and then a foreign one is added. */
+static void needs_exactly(struct ibv_qp *qp, enum ibv_qp_state state, int mask)
+{
+    for (int bit = IBV_QP_STATE << 1; bit <= IBV_QP_DEST_QPN; bit <<= 1) {
+        CHECK(!(mask & bit) || rig_modify(qp, state, mask & ~bit) == EINVAL);
+    }
+    CHECK(rig_modify(qp, state, mask | IBV_QP_QKEY) == EINVAL);
+    CHECK(rig_modify(qp, state, mask) == 0);
+}
+
 static void wrong_attributes(void)
+{
+    struct ibv_qp *qp = rig_qp(IBV_QPT_RC);
+
+    needs_exactly(qp, IBV_QPS_INIT, TO_INIT | IBV_QP_ACCESS_FLAGS);
+    needs_exactly(qp, IBV_QPS_RTR, TO_RTR);
+    needs_exactly(qp, IBV_QPS_RTS, TO_RTS);
+}
+
+static void wrong_dc_attributes(void)
+{
+    rig_dc_create();
+    needs_exactly(rig.receiver, IBV_QPS_INIT, TO_INIT | IBV_QP_ACCESS_FLAGS);
+    needs_exactly(rig.receiver, IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_MIN_RNR_TIMER);
+    needs_exactly(rig.sender, IBV_QPS_INIT, TO_INIT);
+    needs_exactly(rig.sender, IBV_QPS_RTR, IBV_QP_PATH_MTU);
+    needs_exactly(rig.sender, IBV_QPS_RTS, TO_RTS);
+    CHECK(ibv_modify_qp(rig.sender, &rig.attr, IBV_QP_MIN_RNR_TIMER) == EINVAL);
+    CHECK(rig_modify(rig.sender, IBV_QPS_RTS, IBV_QP_MIN_RNR_TIMER) == 0);
+}
+
+static void late_pkey_index(void)
 {
     struct ibv_qp *qp = qp_in_init();
 
-    for (int bit = IBV_QP_STATE << 1; bit <= IBV_QP_DEST_QPN; bit <<= 1) {
-        CHECK(!(TO_RTR & bit) || rig_modify(qp, IBV_QPS_RTR, TO_RTR & ~bit) == EINVAL);
-    }
-    CHECK(rig_modify(qp, IBV_QPS_RTR, TO_RTR | IBV_QP_QKEY) == EINVAL);
+    rig.attr.pkey_index = 1;
+    CHECK(rig_modify(qp, IBV_QPS_INIT, IBV_QP_PKEY_INDEX) == EINVAL);
+    CHECK(rig_modify(qp, IBV_QPS_RTR, TO_RTR | IBV_QP_PKEY_INDEX) == EINVAL);
     CHECK(rig_modify(qp, IBV_QPS_RTR, TO_RTR) == 0);
+}
+
+static void wrong_dci_path(void)
+{
+    const int mask = IBV_QP_AV | IBV_QP_PATH_MTU;
+    struct ibv_ah_attr *path = &rig.attr.ah_attr;
+
+    rig_dc_create();
+    CHECK(rig_modify(rig.sender, IBV_QPS_INIT, TO_INIT) == 0);
+    *path = (struct ibv_ah_attr){.is_global = 1};
+    CHECK(rig_modify(rig.sender, IBV_QPS_RTR, mask) == EINVAL);
+    path->port_num = 1;
+    path->grh.sgid_index = 9;
+    CHECK(rig_modify(rig.sender, IBV_QPS_RTR, mask) == EINVAL);
+    path->grh.sgid_index = 0;
+    CHECK(rig_modify(rig.sender, IBV_QPS_RTR, mask) == 0);
 }
 
 static void mtu_above_port(void)
@@ -348,6 +416,12 @@ const struct test_case command_cases[] = {
     {"remote_write_alone", remote_write_alone, "field", "both", ""},
     {"skips_init", skips_init, "qp-state", "both", ""},
     {"wrong_attributes", wrong_attributes, "qp-fields", "both", ""},
+    {"wrong_dc_attributes", wrong_dc_attributes, "qp-fields", "both", ""},
+    {"late_pkey_index", late_pkey_index, "field", "both", ""},
+    {"wrong_dci_path", wrong_dci_path, "address", "both", ""},
+    {"key_at_other_offset", key_at_other_offset, "field", "both", ""},
+    {"absent_transport", absent_transport, "field", "both", ""},
+    {"controlled_qkey", controlled_qkey, "field", "both", ""},
     {"mtu_above_port", mtu_above_port, "mtu", "roce", ""},
     {"roce_without_grh", roce_without_grh, "roce-path", "roce", ""},
     {"unknown_gid", unknown_gid, "address", "roce", ""},

@@ -1,6 +1,8 @@
 /* Misuse of queues and doorbells, mostly with WQEs that libmlx5 would not write. */
 #include "rig.h"
 
+#include <uct/ib/mlx5/wqe.h>
+
 static void submit(struct mlx5_wqe_ctrl_seg *wqe, uint16_t posted)
 {
     rig_record(rig.sender, posted);
@@ -70,6 +72,19 @@ static void write_on_ud(void)
 {
     rig_ud_pair();
     expect_bad_wqe(rig_raw_wqe(rig.sender, 0, MLX5_OPCODE_RDMA_WRITE));
+}
+
+static void datagram_from_low_udp_port(void)
+{
+    rig_ud_pair();
+
+    struct mlx5_wqe_ctrl_seg *wqe = rig_raw_wqe(rig.sender, 0, MLX5_OPCODE_SEND);
+    wqe->qpn_ds = htobe32(rig.sender->qp_num << 8 | 4);
+    *(struct mlx5_wqe_av *)(wqe + 1) = (struct mlx5_wqe_av){
+        .dqp_dct = htobe32(MLX5_EXTENDED_UD_AV | rig.receiver->qp_num),
+        .rlid = htobe16(UCT_MLX5_UDP_SPORT_MIN - 1),
+        .grh_gid_fl = htobe32(rig.attr.ah_attr.grh.sgid_index << UCT_MLX5_AV_GID_INDEX_SHIFT)};
+    expect_bad_wqe(wqe);
 }
 
 static void empty_data_segment(void)
@@ -195,6 +210,7 @@ const struct test_case queue_cases[] = {
     {"inline_beyond_wqe", inline_beyond_wqe, "wqe-size", "both", ""},
     {"unknown_opcode", unknown_opcode, "wqe-opcode", "both", ""},
     {"write_on_ud", write_on_ud, "wqe-opcode", "both", ""},
+    {"datagram_from_low_udp_port", datagram_from_low_udp_port, "roce-path", "roce", ""},
     {"empty_data_segment", empty_data_segment, "bounds", "both", ""},
     {"send_before_rts", send_before_rts, "sq-state", "both", ""},
     {"wrap_without_completion", wrap_without_completion, "sq-overrun", "both", ""},

@@ -97,7 +97,7 @@ void rig_ud_pair(void)
     make_pair(IBV_QPT_UD);
 }
 
-void rig_dc_pair(void)
+void rig_dc_create(void)
 {
     struct ibv_qp_init_attr_ex attr = {
         .send_cq = rig.send_cq,
@@ -118,6 +118,11 @@ void rig_dc_pair(void)
     dc.dc_init_attr = (struct mlx5dv_dc_init_attr){.dc_type = MLX5DV_DCTYPE_DCI};
     rig.sender = mlx5dv_create_qp(rig.context, &attr, &dc);
     CHECK(rig.sender != NULL && rig.receiver != NULL);
+}
+
+void rig_dc_pair(void)
+{
+    rig_dc_create();
     CHECK(rig_modify(rig.receiver, IBV_QPS_INIT, TO_INIT | IBV_QP_ACCESS_FLAGS) == 0);
     CHECK(rig_modify(rig.receiver, IBV_QPS_RTR,
                      IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_MIN_RNR_TIMER) == 0);

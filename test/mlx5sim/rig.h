@@ -54,6 +54,7 @@ void rig_connect(struct ibv_qp *qp, uint32_t peer);
 void rig_rc_pair(void);
 void rig_ud_pair(void);
 void rig_dc_pair(void);
+void rig_dc_create(void); /* leaves them in RESET */
 
 struct ibv_sge rig_sge(const void *data, uint32_t length);
 void rig_receive(uint32_t length);

@@ -128,7 +128,7 @@ static int register_umem(struct command *command)
     uint32_t access;
 
     command_in(command, MLX5_IB_ATTR_DEVX_UMEM_REG_ACCESS, &access, sizeof(access));
-    int error = memory_register(command->context, address, length, access & IBV_ACCESS_LOCAL_WRITE);
+    int error = memory_register(command->context, address, length, access);
     if (error != 0) {
         return error;
     }

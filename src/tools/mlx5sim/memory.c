@@ -84,11 +84,16 @@ static bool is_mapped(pid_t pid, uint64_t address, uint64_t end, bool writable)
 }
 
 /* Checks a range as pinning it would, and charges it against --memlock. */
-int memory_register(struct context *context, uint64_t address, uint64_t length, bool writable)
+int memory_register(struct context *context, uint64_t address, uint64_t length, unsigned rights)
 {
+    bool writable = rights & IBV_ACCESS_LOCAL_WRITE;
     const struct context *other;
     uint64_t total = length;
 
+    if ((rights & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) && !writable) {
+        return refuse(context, RULE_FIELD,
+                      "remote writes and atomics need IBV_ACCESS_LOCAL_WRITE too");
+    }
     if (length == 0 || address + length < address) {
         return refuse(context, RULE_FIELD, "cannot register %" PRIu64 " bytes at %#" PRIx64, length,
                       address);

@@ -48,7 +48,7 @@ bool memory_write(struct context *context, uint64_t address, const void *data, s
 /* Writes the last `tail` bytes after the others, for those who poll on them. */
 bool memory_publish(struct context *context, uint64_t address, const void *data, size_t length,
                     size_t tail);
-int memory_register(struct context *context, uint64_t address, uint64_t length, bool writable);
+int memory_register(struct context *context, uint64_t address, uint64_t length, unsigned rights);
 
 /* The address of a range of a UMEM, or 0 after a refusal. */
 uint64_t umem_address(struct context *context, uint32_t id, uint64_t offset, uint64_t length,

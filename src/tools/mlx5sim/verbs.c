@@ -1,6 +1,8 @@
 /* The verbs commands for everything but queue pairs, as the kernel's driver answers them. */
 #include "command.h"
 
+#include <unistd.h>
+
 /* For the commands whose only argument is a handle. */
 static int destroy(struct command *command, enum kind kind)
 {
@@ -26,23 +28,22 @@ static int destroy_pd(struct command *command)
 
 static int register_memory(struct command *command)
 {
-    const unsigned changing = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
     struct ib_uverbs_reg_mr request;
 
     verbs_in(command, &request, sizeof(request));
     struct object *pd = verbs_object(command, KIND_PD, request.pd_handle);
-    bool writable = request.access_flags & IBV_ACCESS_LOCAL_WRITE;
     if (pd == NULL) {
         return EINVAL;
     }
     if (request.access_flags & IBV_ACCESS_ON_DEMAND) {
         return EOPNOTSUPP;
     }
-    if ((request.access_flags & changing) && !writable) {
+    if ((request.start ^ request.hca_va) % getpagesize() != 0) {
         return refuse(command->context, RULE_FIELD,
-                      "remote writes and atomics need IBV_ACCESS_LOCAL_WRITE too");
+                      "a key's address has another offset in its page than its memory has");
     }
-    int error = memory_register(command->context, request.start, request.length, writable);
+    int error =
+        memory_register(command->context, request.start, request.length, request.access_flags);
     if (error != 0) {
         return error;
     }

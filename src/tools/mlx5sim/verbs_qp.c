@@ -1,6 +1,8 @@
 /* The verbs commands for queue pairs, turned into firmware commands as the kernel's driver does. */
 #include "command.h"
 
+#define CONTROLLED_QKEY 0x80000000U
+
 enum {
     PORT_AND_PKEY = IBV_QP_PKEY_INDEX | IBV_QP_PORT,
     RC_RESPONDER = IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER,
@@ -125,6 +127,7 @@ int verbs_create_qp(struct command *command)
     if ((request.qp_type != IBV_QPT_RC && request.qp_type != IBV_QPT_UD &&
          request.qp_type != IBV_QPT_DRIVER) ||
         (driver.flags & MLX5_QP_FLAG_SIGNATURE)) {
+        refuse(context, RULE_FIELD, "only RC, UD and DC QPs without signatures are simulated");
         return EOPNOTSUPP;
     }
     int error = (target ? create_dct : create_qp)(context, &request, &driver, &qp);
@@ -169,7 +172,8 @@ static int check_attributes(struct qp *qp, unsigned opcode, unsigned to, unsigne
                       qp->object.number, qp_state_name(qp->state), qp_state_name(to));
     }
 
-    unsigned missing = arc->required & ~mask;
+    bool dc = qp->type == QP_DCI || qp->type == QP_DCT;
+    unsigned missing = (arc->required | (dc ? IBV_QP_STATE : 0)) & ~mask;
     unsigned foreign = mask & ~(arc->required | arc->optional | IBV_QP_STATE);
     if (missing || foreign) {
         return refuse(qp->object.context, RULE_QP_FIELDS,
@@ -177,6 +181,34 @@ static int check_attributes(struct qp *qp, unsigned opcode, unsigned to, unsigne
                       qp->object.number, qp_state_name(to), missing, foreign);
     }
     return 0;
+}
+
+/* What the kernel checks for every kind of QP, before the firmware sees the command. */
+static int check_values(struct qp *qp, const struct ib_uverbs_modify_qp *request)
+{
+    const struct ib_uverbs_qp_dest *dest = &request->dest;
+    unsigned mask = request->attr_mask;
+
+    if (qp_check_port(qp, mask & IBV_QP_PORT ? request->port_num : 1,
+                      mask & IBV_QP_PKEY_INDEX ? request->pkey_index : 0) != 0) {
+        return EINVAL;
+    }
+    if ((mask & IBV_QP_QKEY) && (request->qkey & CONTROLLED_QKEY)) {
+        refuse(qp->object.context, RULE_FIELD,
+               "QP %#x asks for the Q_Key %#x, whose top bit needs privilege", qp->object.number,
+               request->qkey);
+        return EPERM;
+    }
+    if (!(mask & IBV_QP_AV)) {
+        return 0;
+    }
+    if (fabric.roce && !dest->is_global) {
+        return refuse(qp->object.context, RULE_ROCE_PATH, "the path of QP %#x is not global",
+                      qp->object.number);
+    }
+    return qp_check_port(qp, dest->port_num, 0) != 0
+               ? EINVAL
+               : qp_check_gid_index(qp, dest->is_global ? dest->sgid_index : 0);
 }
 
 /* Takes the masked attributes into those that the QP has so far. */
@@ -290,10 +322,8 @@ static int modify_dct(struct qp *dct, const struct ib_uverbs_query_qp_resp *attr
         set(dctc, ifc_dctc_ece, ece);
     }
     if (opcode == UCT_MLX5_CMD_RST2INIT_QP) {
-        int error = qp_check_port(dct, attr->port_num, attr->pkey_index);
-
-        dct->state = error ? UCT_MLX5_QP_RST : UCT_MLX5_QP_INIT;
-        return error;
+        dct->state = UCT_MLX5_QP_INIT;
+        return 0;
     }
     set(dctc, ifc_dctc_rre, (attr->qp_access_flags & IBV_ACCESS_REMOTE_READ) != 0);
     set(dctc, ifc_dctc_rwe, (attr->qp_access_flags & IBV_ACCESS_REMOTE_WRITE) != 0);
@@ -326,17 +356,15 @@ int verbs_modify_qp(struct command *command)
     unsigned to = request.attr_mask & IBV_QP_STATE ? convert_state(request.qp_state) : qp->state;
     unsigned opcode = qp_command_for(qp->state, to);
     struct ib_uverbs_query_qp_resp attr = qp->verbs;
-    if (check_attributes(qp, opcode, to, request.attr_mask) != 0) {
-        return EINVAL;
-    }
-    if ((request.attr_mask & IBV_QP_AV) && fabric.roce && !request.dest.is_global) {
-        return refuse(command->context, RULE_ROCE_PATH, "the path of QP %#x is not global",
-                      qp->object.number);
+    int error =
+        check_attributes(qp, opcode, to, request.attr_mask) ? EINVAL : check_values(qp, &request);
+    if (error != 0) {
+        return error;
     }
     merge(&attr, &request);
-    int error = qp->type == QP_DCT
-                    ? modify_dct(qp, &attr, opcode, driver.ece_options)
-                    : modify_qp(qp, &attr, request.attr_mask, opcode, driver.ece_options);
+    error = qp->type == QP_DCT
+                ? modify_dct(qp, &attr, opcode, driver.ece_options)
+                : modify_qp(qp, &attr, request.attr_mask, opcode, driver.ece_options);
     if (error != 0) {
         return error;
     }

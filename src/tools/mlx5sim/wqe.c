@@ -43,6 +43,11 @@ static bool parse_address(struct cursor *cursor)
         return violate(&message->violation, RULE_ROCE_PATH, "a compact address has no GID");
     }
     message->path = path_from_av(av, extended);
+    /* On RoCE v2 the LID's field holds the UDP source port. */
+    if (port_gid_is_v2(message->path.gid_index) && message->path.lid < UCT_MLX5_UDP_SPORT_MIN) {
+        return violate(&message->violation, RULE_ROCE_PATH, "an address has UDP source port %#x",
+                       message->path.lid);
+    }
     message->target = be32toh(av->dqp_dct) & NUMBER_MASK;
     message->target_key =
         message->from->type == QP_UD ? be32toh(av->key.qkey.qkey) : be64toh(av->key.dc_key);
