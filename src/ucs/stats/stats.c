@@ -4,6 +4,7 @@
 #include <ucs/async/async.h>
 #include <ucs/config/parser.h>
 #include <ucs/debug/log.h>
+#include <ucs/sys/sock.h>
 #include <ucs/time/time.h>
 
 #include <errno.h>
@@ -38,12 +39,23 @@ static ucs_config_field_t fields[] = {
 static ucs_config_global_list_entry_t table = {
     .name = "Statistics", .table = fields, .size = sizeof(config_t)};
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static ucs_stats_node_t root = {.children = UCS_LIST_INITIALIZER(&root.children, &root.children)};
 static ucs_stats_format_t format;
 static int output_fd = -1;
 static int signal_fd = -1;
-static pid_t reports_at_exit; /* a forked child must not repeat its parent's counts */
+static int reports_at_exit;
+static pthread_once_t started = PTHREAD_ONCE_INIT;
+
+static void lock(void)
+{
+    pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void)
+{
+    pthread_mutex_unlock(&mutex);
+}
 
 void ucs_stats_dump(void)
 {
@@ -54,9 +66,9 @@ void ucs_stats_dump(void)
     if (stream == NULL) {
         return;
     }
-    pthread_mutex_lock(&lock);
+    lock();
     ucs_stats_format(stream, &root, format);
-    pthread_mutex_unlock(&lock);
+    unlock();
     fclose(stream);
 
     /* One write, so that the reports of many ranks do not mix. */
@@ -107,7 +119,7 @@ static int set_trigger(const char *text)
         return ucs_async_add_timer(UCS_ASYNC_MODE_THREAD, ucs_time_from_sec(seconds), on_trigger,
                                    NULL, NULL, &number) == UCS_OK;
     }
-    reports_at_exit = getpid();
+    reports_at_exit = 1;
     return strcasecmp(text, "exit") == 0 || text[0] == '\0';
 }
 
@@ -137,10 +149,9 @@ static void start(void)
 ucs_stats_node_t *ucs_stats_node_create(const ucs_stats_class_t *cls, ucs_stats_node_t *parent,
                                         const uint64_t *counters, const char *name_format, ...)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     va_list args;
 
-    pthread_once(&once, start);
+    pthread_once(&started, start);
     ucs_stats_node_t *node =
         output_fd < 0 ? NULL : calloc(1, sizeof(*node) + cls->num_counters * sizeof(uint64_t));
     if (node == NULL) {
@@ -155,9 +166,9 @@ ucs_stats_node_t *ucs_stats_node_create(const ucs_stats_class_t *cls, ucs_stats_
     vsnprintf(node->name, sizeof(node->name), name_format, args);
     va_end(args);
 
-    pthread_mutex_lock(&lock);
+    lock();
     ucs_list_add_tail(&node->parent->children, &node->link);
-    pthread_mutex_unlock(&lock);
+    unlock();
     return node;
 }
 
@@ -197,23 +208,46 @@ void ucs_stats_node_destroy(ucs_stats_node_t *node)
     if (node == NULL) {
         return;
     }
-    pthread_mutex_lock(&lock);
+    lock();
     for (unsigned i = 0; i < node->cls->num_counters; i++) {
         node->final[i] = node->counters[i];
     }
     node->counters = node->final;
     merge(node);
-    pthread_mutex_unlock(&lock);
+    unlock();
 }
 
-__attribute__((constructor)) static void register_settings(void)
+/* A child starts afresh at its first node, and never reports its parent's. */
+static void reset_in_child(void)
+{
+    static ucs_stats_node_t inherited = {
+        .children = UCS_LIST_INITIALIZER(&inherited.children, &inherited.children)};
+
+    while (!ucs_list_is_empty(&root.children)) {
+        ucs_stats_node_t *node = ucs_list_extract_head(&root.children, ucs_stats_node_t, link);
+
+        node->parent = &inherited;
+        ucs_list_add_tail(&inherited.children, &node->link);
+    }
+    if (output_fd > STDERR_FILENO) {
+        close(output_fd);
+    }
+    ucs_close_fd(&signal_fd);
+    output_fd = -1;
+    reports_at_exit = 0;
+    started = (pthread_once_t)PTHREAD_ONCE_INIT;
+    unlock();
+}
+
+__attribute__((constructor)) static void on_load(void)
 {
     ucs_config_register(&table);
+    pthread_atfork(lock, unlock, reset_in_child);
 }
 
 __attribute__((destructor)) static void report_at_exit(void)
 {
-    if (reports_at_exit == getpid()) {
+    if (reports_at_exit) {
         ucs_stats_dump();
     }
 }

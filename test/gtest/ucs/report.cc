@@ -197,6 +197,33 @@ TEST_F(Stats, ExitReportsOnceThoughAChildExitsToo)
                    " w lost=3\n");
 }
 
+TEST_F(Stats, AForkedChildReportsItsOwnCounts)
+{
+    set_env("UCX_STATS_DEST", "file:report");
+    set_env("UCX_STATS_FORMAT", "summary");
+    for (const char *trigger : {"exit", "timer:1ms", "signal:USR1"}) {
+        set_env("UCX_STATS_TRIGGER", trigger);
+        write("report", "");
+        EXPECT_EQ("", run([&] {
+                      ucs_stats_node_t *inherited = create("parent");
+                      Child child;
+                      child.run([&] {
+                          counters[0] = 7;
+                          create("child");
+                          ucs_stats_node_destroy(inherited);
+                          if (trigger[0] == 's')
+                              raise(SIGUSR1);
+                          if (trigger[0] != 'e')
+                              await_reports(1);
+                          exit(0);
+                      });
+                      child.join();
+                  }));
+        expect_text(read_file(folder + "/report"), " child sent=7\n");
+        EXPECT_EQ(std::string::npos, read_file(folder + "/report").find("parent"));
+    }
+}
+
 TEST_F(Stats, EachSignalGivesAReportFromTheServiceThread)
 {
     set_env("UCX_STATS_DEST", "file:report");
