@@ -8,10 +8,8 @@
 
 #define MAX_STRANGERS 128
 #define STRANGER_TIME (10 * UCS_NSEC_PER_SEC)
-#define CROWDED_TIME                                                                               \
-    (1 * UCS_NSEC_PER_SEC) /* a stranger's time while others wait for its place                    \
-                            */
-#define PAUSE_TIME (20 * UCS_NSEC_PER_MSEC)
+#define CROWDED_TIME  (1 * UCS_NSEC_PER_SEC) /* instead, while others wait for its place */
+#define PAUSE_TIME    (20 * UCS_NSEC_PER_MSEC)
 
 static void on_stranger(uct_tcp_dialog_t *dialog, uct_tcp_event_t event)
 {

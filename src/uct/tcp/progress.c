@@ -19,6 +19,16 @@
 #define HOT_PERIOD     10  /* between looks at the others, while one link is hot */
 #define ACTIVE_TIME    250 /* after a message, for which every call looks */
 
+/* The descriptor stays readable until the next arming, whichever thread does the work. */
+static void wake_up(uct_tcp_iface_t *iface)
+{
+    if (iface->armed) {
+        iface->armed = 0;
+        iface->woken = 1;
+        eventfd_write(iface->wake_fd, 1);
+    }
+}
+
 void uct_tcp_make_due(uct_tcp_link_t *link)
 {
     uct_tcp_iface_t *iface = uct_tcp_iface(link);
@@ -27,11 +37,7 @@ void uct_tcp_make_due(uct_tcp_link_t *link)
         ucs_list_add_tail(&iface->due, &link->tx.due);
     }
     atomic_store_explicit(&iface->has_work, 1, memory_order_relaxed);
-    if (iface->armed) {
-        iface->armed = 0;
-        iface->woken = 1;
-        eventfd_write(iface->wake_fd, 1);
-    }
+    wake_up(iface);
 }
 
 static void clear_wake_up(uct_tcp_iface_t *iface)
@@ -74,6 +80,10 @@ static unsigned read_link(uct_tcp_iface_t *iface, uct_tcp_link_t *link)
     }
     if (!has_hot_link(iface) && ++iface->streak == HOT_STREAK) {
         iface->streak -= uct_tcp_link_watch(link, EPOLL_CTL_DEL) != 0;
+        /* A sleeper would no longer hear of this link. */
+        ucs_async_block(iface->super.async);
+        wake_up(iface);
+        ucs_async_unblock(iface->super.async);
     }
     return reads;
 }
@@ -152,7 +162,6 @@ static unsigned settle(uct_tcp_iface_t *iface)
     UCS_LIST_HEAD(due);
 
     ucs_async_block(iface->super.async);
-    clear_wake_up(iface);
     ucs_list_for_each_safe(link, next, &iface->staged, tx.staged) {
         uct_tcp_flush(link);
     }
