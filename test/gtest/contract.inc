@@ -39,4 +39,5 @@ test_gtest_uct_tests_SOURCES = \
     test/gtest/uct/fixture.cc \
     test/gtest/uct/fixture.h \
     test/gtest/uct/resources.cc \
-    test/gtest/uct/rma.cc
+    test/gtest/uct/rma.cc \
+    test/gtest/uct/shm.cc

@@ -5,6 +5,7 @@
 #include <ucs/sys/math.h>
 #include <ucs/sys/sys.h>
 #include <uct/base/ep.h>
+#include <uct/base/segment.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -149,7 +150,7 @@ ucs_status_t uct_md_mkey_pack(uct_md_h md, uct_mem_h memh, void *buffer)
     packed_key_t key = {.magic = KEY_MAGIC,
                         .pid = getpid(),
                         .pid_namespace = ucs_sys_namespace_id("pid"),
-                        .host = ucs_get_system_id()};
+                        .host = uct_segment_domain()};
 
     if (!md->component->shares_memory) {
         return UCS_OK;
@@ -180,7 +181,7 @@ ucs_status_t uct_rkey_unpack(uct_component_h component, const void *buffer,
         return UCS_ERR_INVALID_PARAM;
     }
     memcpy(&packed, buffer, sizeof(packed));
-    if (packed.host != ucs_get_system_id()) {
+    if (packed.host != uct_segment_domain()) {
         return UCS_ERR_UNREACHABLE;
     }
 

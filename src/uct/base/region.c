@@ -15,10 +15,25 @@ struct uct_attachment {
     unsigned users;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static void *allocations; /* uct_segment_t, by address range */
 static void *attachments; /* uct_attachment_t, by id */
 static atomic_size_t num_allocations;
+
+static void lock(void)
+{
+    pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void)
+{
+    pthread_mutex_unlock(&mutex);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(lock, unlock, unlock);
+}
 
 static int compare_ranges(const void *left, const void *right)
 {
@@ -55,7 +70,7 @@ ucs_status_t uct_region_alloc(size_t length, void **address_p)
         return UCS_ERR_NO_MEMORY;
     }
 
-    pthread_mutex_lock(&lock);
+    lock();
     if (*address_p != NULL && tfind(&range, &allocations, compare_ranges) != NULL) {
         status = UCS_ERR_ALREADY_EXISTS;
     } else if ((status = uct_segment_create(length, *address_p, 0, segment)) != UCS_OK) {
@@ -67,7 +82,7 @@ ucs_status_t uct_region_alloc(size_t length, void **address_p)
         num_allocations++;
         *address_p = segment->address;
     }
-    pthread_mutex_unlock(&lock);
+    unlock();
 
     if (status != UCS_OK) {
         free(segment);
@@ -77,7 +92,7 @@ ucs_status_t uct_region_alloc(size_t length, void **address_p)
 
 void uct_region_free(void *address)
 {
-    pthread_mutex_lock(&lock);
+    lock();
     uct_segment_t *segment = find_allocation(address);
     if (segment != NULL) {
         tdelete(segment, &allocations, compare_ranges);
@@ -89,7 +104,7 @@ void uct_region_free(void *address)
         uct_segment_detach(segment);
         free(segment);
     }
-    pthread_mutex_unlock(&lock);
+    unlock();
 }
 
 uct_region_t uct_region_describe(const void *address, size_t length)
@@ -100,7 +115,7 @@ uct_region_t uct_region_describe(const void *address, size_t length)
         return region;
     }
 
-    pthread_mutex_lock(&lock);
+    lock();
     const uct_segment_t *segment = find_allocation(address);
     if (segment != NULL) {
         size_t offset = UCS_PTR_BYTE_DIFF(segment->address, address);
@@ -109,7 +124,7 @@ uct_region_t uct_region_describe(const void *address, size_t length)
             region.segment_offset = offset;
         }
     }
-    pthread_mutex_unlock(&lock);
+    unlock();
     return region;
 }
 
@@ -144,9 +159,9 @@ ucs_status_t uct_region_map(const uct_region_t *region, size_t length, uct_mappi
         return UCS_ERR_UNSUPPORTED;
     }
 
-    pthread_mutex_lock(&lock);
+    lock();
     mapping->attachment = attach((int)region->segment);
-    pthread_mutex_unlock(&lock);
+    unlock();
 
     mapping->address = uct_region_locate(mapping, region, length);
     if (mapping->address == NULL) {
@@ -164,13 +179,13 @@ void uct_region_unmap(const uct_mapping_t *mapping)
     if (attachment == NULL) {
         return;
     }
-    pthread_mutex_lock(&lock);
+    lock();
     if (--attachment->users == 0) {
         tdelete(attachment, &attachments, compare_ids);
         uct_segment_detach(&attachment->segment);
         free(attachment);
     }
-    pthread_mutex_unlock(&lock);
+    unlock();
 }
 
 void *uct_region_locate(const uct_mapping_t *mapping, const uct_region_t *region, size_t length)

@@ -8,6 +8,11 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
+uint64_t uct_segment_domain(void)
+{
+    return ucs_get_system_id() ^ ucs_sys_namespace_id("ipc");
+}
+
 ucs_status_t uct_segment_create(size_t length, void *address, int shm_flags, uct_segment_t *segment)
 {
     int id = shmget(IPC_PRIVATE, length, IPC_CREAT | 0600 | shm_flags);

@@ -8,6 +8,7 @@
 #include <ucs/type/status.h>
 
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 typedef struct uct_segment {
@@ -17,7 +18,10 @@ typedef struct uct_segment {
     pid_t creator; /* 0 if only attached */
 } uct_segment_t;
 
-/* address is NULL, or the place to take over. shm_flags are shmget's. Failures leave errno set. */
+/* Names the kernel and the IPC namespace, outside which an id means another segment. */
+uint64_t uct_segment_domain(void);
+
+/* address is NULL, or the place to take over. shm_flags are shmget's. Both leave errno set. */
 ucs_status_t uct_segment_create(size_t length, void *address, int shm_flags,
                                 uct_segment_t *segment);
 ucs_status_t uct_segment_attach(int id, uct_segment_t *segment);

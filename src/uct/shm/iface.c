@@ -87,29 +87,36 @@ static ucs_status_t open_iface(uct_base_iface_t *super, const char *device UCS_V
     ucs_list_head_init(&iface->blocked);
     ucs_list_head_init(&iface->sweep);
 
-    iface->host = ucs_get_system_id() ^ ucs_sys_namespace_id("ipc");
+    iface->host = uct_segment_domain();
     iface->network = ucs_sys_namespace_id("net");
-    iface->wakeup_fd = iface->waker_fd = -1;
     iface->cross_memory = ((const config_t *)config)->cross_memory;
     if (iface->cross_memory) {
         /* Under Yama, lets this user's other processes attach. Without Yama it fails harmlessly. */
         prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
     }
 
-    return create_inbox(iface, params->field_mask & UCT_IFACE_PARAM_FIELD_CPU_MASK
-                                   ? ucs_numa_node_of_cpu_set(&params->cpu_mask)
-                                   : ucs_numa_node_of_current_cpu());
+    ucs_status_t status = uct_shm_wakeup_init(iface);
+    if (status == UCS_OK) {
+        status = create_inbox(iface, params->field_mask & UCT_IFACE_PARAM_FIELD_CPU_MASK
+                                         ? ucs_numa_node_of_cpu_set(&params->cpu_mask)
+                                         : ucs_numa_node_of_current_cpu());
+    }
+    if (status != UCS_OK) {
+        uct_shm_wakeup_cleanup(iface);
+    }
+    return status;
 }
 
 static void close_iface(uct_base_iface_t *super)
 {
     uct_shm_iface_t *iface = (uct_shm_iface_t *)super;
 
-    if (uct_segment_is_mine(&iface->inbox)) {
-        ucs_async_call(end_life, iface->header);
-    }
     while (super->links != NULL) {
         uct_link_close(super->links);
+    }
+    /* Last, since peers then give our slots to others. */
+    if (uct_segment_is_mine(&iface->inbox)) {
+        ucs_async_call(end_life, iface->header);
     }
     uct_shm_wakeup_cleanup(iface);
     uct_segment_detach(&iface->inbox);

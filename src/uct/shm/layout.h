@@ -37,7 +37,8 @@
 /* What a sleeping interface waits for. */
 enum {
     UCT_SHM_AWAITS_RECORD = 1,
-    UCT_SHM_AWAITS_ROOM = 2
+    UCT_SHM_AWAITS_ROOM = 2,
+    UCT_SHM_AWAITS_ANY = UCT_SHM_AWAITS_RECORD | UCT_SHM_AWAITS_ROOM /* higher bits count sleeps */
 };
 
 typedef struct uct_shm_header {

@@ -3,25 +3,27 @@
 
 #include <ucs/sys/sys.h>
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #define FIRST_RING_LIMIT (4096 - sizeof(uct_shm_slot_t))
+#define CANNOT_MAP       "cannot map a peer's inbox; check the limit on address space"
 
-/* Returns 0 if the peer has gone; its segment's id may since have been given to another. */
-static int attach_inbox(int inbox, uint64_t id, uct_segment_t *segment)
+/* UCS_ERR_NO_ELEM if the peer has gone; its segment's id may since have been given to another. */
+static ucs_status_t attach_inbox(int inbox, uint64_t id, uct_segment_t *segment)
 {
     if (uct_segment_attach(inbox, segment) != UCS_OK) {
-        return 0;
+        return errno == ENOMEM ? UCS_ERR_SHMEM_SEGMENT : UCS_ERR_NO_ELEM;
     }
 
     const uct_shm_header_t *header = segment->address;
     if (segment->length != UCT_SHM_INBOX_SIZE || header->magic != UCT_SHM_MAGIC ||
         header->id != id) {
         uct_segment_detach(segment);
-        return 0;
+        return UCS_ERR_NO_ELEM;
     }
-    return 1;
+    return UCS_OK;
 }
 
 void uct_shm_link_break(uct_shm_link_t *link, ucs_status_t status, const char *reason)
@@ -55,9 +57,8 @@ int uct_shm_link_claim(uct_shm_link_t *link)
     if (link->error != UCS_OK || !uct_shm_peer_is_alive(link)) {
         return 0;
     }
-    if (!attach_inbox(link->peer.id, link->super.remote_id, &link->tx.segment)) {
-        uct_shm_link_break(link, UCS_ERR_SHMEM_SEGMENT,
-                           "cannot map a peer's inbox; check the limit on address space");
+    if (attach_inbox(link->peer.id, link->super.remote_id, &link->tx.segment) != UCS_OK) {
+        uct_shm_link_break(link, UCS_ERR_SHMEM_SEGMENT, CANNOT_MAP);
         return 0;
     }
     if (!claim_index(uct_shm_peer(link), &link->tx.index)) {
@@ -93,7 +94,8 @@ static void release_rx(uct_shm_link_t *link)
     uct_shm_slot_t *slot = link->rx.slot;
 
     /* A slot whose writer may go on is never handed out again. */
-    if (uct_shm_peer_is_alive(link) && !atomic_load(&slot->writer_closed)) {
+    if ((uct_shm_peer_is_alive(link) || link->error == UCS_ERR_SHMEM_SEGMENT) &&
+        !atomic_load(&slot->writer_closed)) {
         atomic_store(&slot->state, UCT_SHM_RING_CLOSED);
     } else if (madvise(slot, UCT_SHM_SLOT_SIZE, MADV_REMOVE) == 0) {
         atomic_fetch_and(&uct_shm_iface(link)->header->claimed[link->rx.index / 64],
@@ -112,7 +114,7 @@ static void say_goodbye(uct_shm_link_t *link)
     }
     if (uct_shm_peer_is_alive(link)) {
         atomic_fetch_or(&uct_shm_peer(link)->doorbell, UCT_SHM_DOORBELL_DEPARTURE);
-        uct_shm_wake(link, UCT_SHM_AWAITS_RECORD | UCT_SHM_AWAITS_ROOM);
+        uct_shm_wake(link, UCT_SHM_AWAITS_ANY);
     }
 }
 
@@ -160,7 +162,8 @@ ucs_status_t uct_shm_link_create(uct_shm_iface_t *iface, uint64_t id, int inbox,
     if (link == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
-    if (attach_inbox(inbox, id, &link->peer)) {
+    ucs_status_t attached = attach_inbox(inbox, id, &link->peer);
+    if (attached == UCS_OK) {
         uct_segment_narrow(&link->peer, 0, UCT_SHM_HEADER_SIZE);
     }
     link->cross_memory = iface->cross_memory ? UCS_TRY : UCS_NO;
@@ -174,6 +177,10 @@ ucs_status_t uct_shm_link_create(uct_shm_iface_t *iface, uint64_t id, int inbox,
     ucs_list_head_init(&link->in_polled);
     ucs_list_head_init(&link->in_blocked);
     ucs_list_add_head(&iface->sweep, &link->in_sweep);
+    if (attached == UCS_ERR_SHMEM_SEGMENT) {
+        uct_shm_link_break(link, attached, CANNOT_MAP);
+    }
+    uct_shm_watch_links(iface);
     *link_p = link;
     return UCS_OK;
 }

@@ -91,7 +91,6 @@ static UCS_F_NOINLINE unsigned receive_batch(uct_shm_link_t *link)
             next = link->rx.return_at = 0;
             end -= tail;
         } else if (ucs_likely(next < UCT_SHM_RING_SIZE)) {
-
             prefetch_rest(record, next - tail);
             pause = receive(&link->super, record->id, data, length);
         } else {

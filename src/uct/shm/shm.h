@@ -35,7 +35,6 @@ typedef struct uct_shm_link {
     struct {
         uct_shm_slot_t *slot;
         uint32_t tail;
-
         uint32_t return_at; /* the tail that is next worth telling the writer */
         uint64_t stamp;
         uint64_t dry_stamp;     /* the stamp that was awaited when the ring last ran dry */
@@ -71,7 +70,7 @@ typedef struct uct_shm_iface {
     size_t ring_bytes;     /* by which our rings have grown */
 
     uct_segment_t inbox;
-    uint64_t host;    /* the kernel and the IPC namespace */
+    uint64_t host;    /* uct_segment_domain() */
     uint64_t network; /* the network namespace, which wake-ups cannot leave */
     int cross_memory;
 
@@ -126,7 +125,10 @@ ucs_status_t uct_shm_copy(uct_link_t *link, void *local, const uct_region_t *rem
 /* wakeup.c */
 ucs_status_t uct_shm_event_fd(uct_base_iface_t *iface, int *fd_p);
 ucs_status_t uct_shm_event_arm(uct_base_iface_t *iface, unsigned events);
+ucs_status_t uct_shm_wakeup_init(uct_shm_iface_t *iface);
 void uct_shm_wakeup_cleanup(uct_shm_iface_t *iface);
+/* If the interface may sleep, makes sure that a link's end will wake it. */
+void uct_shm_watch_links(uct_shm_iface_t *iface);
 /* Wakes the peer if it sleeps for one of `causes`. The caller has fenced what it wrote. */
 void uct_shm_wake(uct_shm_link_t *link, unsigned causes);
 

@@ -35,18 +35,20 @@ void uct_shm_wake(uct_shm_link_t *link, unsigned causes)
 {
     uct_shm_iface_t *iface = uct_shm_iface(link);
     atomic_uint *awaits = &uct_shm_peer(link)->awaits;
+    unsigned sleep = atomic_load(awaits);
 
-    if (!(atomic_load(awaits) & causes) || atomic_exchange(awaits, 0) == 0) {
+    if (!(sleep & causes)) {
         return;
     }
 
     /* Unread datagrams count against their sender, so a full socket is replaced. */
-    if (iface->waker_fd < 0 ||
-        (!knock(iface->waker_fd, link->super.remote_id) && errno == EAGAIN)) {
+    if (!knock(iface->waker_fd, link->super.remote_id) && errno != ECONNREFUSED) {
         ucs_close_fd(&iface->waker_fd);
         iface->waker_fd = new_socket();
         knock(iface->waker_fd, link->super.remote_id);
     }
+    /* Only now, so that a waker that stops half-way does not keep the others from knocking. */
+    atomic_compare_exchange_strong(awaits, &sleep, sleep & ~UCT_SHM_AWAITS_ANY);
 }
 
 /* On the service thread, since a killed peer rings no bell. */
@@ -61,7 +63,15 @@ static void watch(void *arg)
     }
     if (atomic_load(&iface->header->doorbell) & UCT_SHM_DOORBELL_DEPARTURE) {
         knock(iface->wakeup_fd, iface->super.id);
-    } else if (iface->super.links != NULL) {
+    } else {
+        uct_shm_watch_links(iface);
+    }
+}
+
+void uct_shm_watch_links(uct_shm_iface_t *iface)
+{
+    if (iface->wakeup_fd >= 0 && iface->super.links != NULL &&
+        !ucs_async_timer_is_armed(&iface->watch)) {
         ucs_async_timer_arm(&iface->watch, WATCH_INTERVAL);
     }
 }
@@ -123,17 +133,27 @@ ucs_status_t uct_shm_event_arm(uct_base_iface_t *super, unsigned events UCS_V_UN
 
     for (unsigned i = 0; i < UCT_SHM_SLOTS && recv(fd, &byte, 1, 0) >= 0; i++) {
     }
+    unsigned next_sleep = (atomic_load(&iface->header->awaits) | UCT_SHM_AWAITS_ANY) + 1;
     atomic_store(&iface->header->awaits,
-                 UCT_SHM_AWAITS_RECORD |
+                 next_sleep | UCT_SHM_AWAITS_RECORD |
                      (ucs_list_is_empty(&iface->blocked) ? 0 : UCT_SHM_AWAITS_ROOM));
     /* Pairs with the fences in notify() and return_room(). */
     atomic_thread_fence(memory_order_seq_cst);
     if (has_work(iface)) {
         return UCS_ERR_BUSY;
     }
+    uct_shm_watch_links(iface);
+    return UCS_OK;
+}
 
-    if (super->links != NULL && !ucs_async_timer_is_armed(&iface->watch)) {
-        ucs_async_timer_arm(&iface->watch, WATCH_INTERVAL);
+/* The socket to knock from is made now, since a send cannot fail for want of a descriptor. */
+ucs_status_t uct_shm_wakeup_init(uct_shm_iface_t *iface)
+{
+    iface->wakeup_fd = -1;
+    iface->waker_fd = new_socket();
+    if (iface->waker_fd < 0) {
+        ucs_error("shm: cannot make a socket to wake peers with: %m; raise ulimit -n");
+        return UCS_ERR_IO_ERROR;
     }
     return UCS_OK;
 }
