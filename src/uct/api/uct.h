@@ -191,7 +191,7 @@ enum uct_md_mem_flags {
 ucs_status_t uct_md_mem_reg(uct_md_h md, void *address, size_t length, unsigned flags,
                             uct_mem_h *memh_p);
 
-/* Voids the handle and its keys. No operation may still be using them. */
+/* Frees the handle. No operation may use it, or its keys, any more. */
 ucs_status_t uct_md_mem_dereg(uct_md_h md, uct_mem_h memh);
 
 typedef enum {
@@ -252,7 +252,7 @@ typedef enum {
 typedef struct {
     uint64_t field_mask;
     unsigned flags; /* enum uct_md_mem_flags */
-    void *address;  /* a hint, unless the FIXED flag is set */
+    void *address;  /* used only with the FIXED flag */
     ucs_memory_type_t mem_type;
     struct {
         const uct_md_h *mds;
@@ -395,7 +395,7 @@ struct uct_iface_params {
             ucs_status_t status; /* what a stub's operations return */
         } stub;
     } mode;
-    ucs_stats_node_t *stats_root; /* the parent of the interface's counters */
+    ucs_stats_node_t *stats_root; /* unused: interfaces keep no counters of their own */
     size_t rx_headroom;           /* bytes for the user before data that can be kept */
     void *err_handler_arg;
     uct_error_handler_t err_handler;
@@ -406,7 +406,7 @@ struct uct_iface_params {
     uct_tag_unexp_rndv_cb_t rndv_cb;
     void *async_event_arg;
     uct_async_event_cb_t async_event_cb;
-    ucs_time_t keepalive_interval;
+    ucs_time_t keepalive_interval; /* unused; see UCX_KEEPALIVE_INTERVAL */
     size_t am_alignment; /* received data is aligned to this, at am_align_offset bytes in */
     size_t am_align_offset;
     uint64_t features; /* enum uct_iface_feature */
@@ -642,7 +642,7 @@ struct uct_ep_params {
     const void *private_data; /* server: the answer for the client */
     size_t private_data_length;
     const ucs_sock_addr_t *local_sockaddr; /* client: the source address */
-    size_t dev_addr_length;
+    size_t dev_addr_length;                /* unused, as is the next: addresses must be whole */
     size_t iface_addr_length;
 };
 
@@ -658,8 +658,8 @@ ucs_status_t uct_ep_get_address(uct_ep_h ep, uct_ep_addr_t *addr);
 ucs_status_t uct_ep_connect_to_ep(uct_ep_h ep, const uct_device_addr_t *dev_addr,
                                   const uct_ep_addr_t *ep_addr);
 
-/* Finds out whether the peer is alive. After UCS_INPROGRESS, `comp` gets the answer. `flags` is
- * 0. */
+/* An error if the peer is known to have gone; the error handler reports a later finding. After
+ * UCS_INPROGRESS, `comp` gets the answer. `flags` is 0. */
 ucs_status_t uct_ep_check(uct_ep_h ep, unsigned flags, uct_completion_t *comp);
 
 /* Does not wait: flush first, and purge the pending queue. */
@@ -718,6 +718,7 @@ UCT_INLINE_API ucs_status_t uct_ep_flush(uct_ep_h ep, unsigned flags, uct_comple
     return ep->iface->ops.ep_flush(ep, flags, comp);
 }
 
+/* The same for all its endpoints, by calling again: a `comp` gives UCS_ERR_UNSUPPORTED. */
 UCT_INLINE_API ucs_status_t uct_iface_flush(uct_iface_h iface, unsigned flags,
                                             uct_completion_t *comp)
 {
@@ -842,7 +843,8 @@ typedef enum uct_atomic_op {
     UCT_ATOMIC_OP_LAST
 } uct_atomic_op_t;
 
-/* Apply ADD, AND, OR or XOR to an aligned remote word, with no result. */
+/* Apply ADD, AND, OR or XOR to an aligned remote word, with no result. Between processes on a
+ * host, atomics need memory that a domain allocated. */
 UCT_INLINE_API ucs_status_t uct_ep_atomic32_post(uct_ep_h ep, uct_atomic_op_t opcode,
                                                  uint32_t value, uint64_t remote_addr,
                                                  uct_rkey_t rkey)

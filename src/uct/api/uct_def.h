@@ -95,7 +95,7 @@ typedef struct uct_device_remote_mem_elem uct_device_remote_mem_elem_t;
  * Sending
  */
 
-/* `count` blocks of `length` bytes, starting `stride` bytes apart. Usually count is 1. */
+/* `count` adjacent blocks of `length` bytes; `stride` is unused. Usually count is 1. */
 typedef struct uct_iov {
     void *buffer;
     size_t length;

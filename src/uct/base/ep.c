@@ -38,6 +38,19 @@ static uct_channel_t *channel_of(uct_link_t *link)
     return channel;
 }
 
+static ucs_callbackq_t *progress_queue(const uct_channel_t *channel)
+{
+    return &channel->link->iface->worker->progress_q;
+}
+
+static void free_channel(uct_channel_t *channel)
+{
+    if (channel != NULL) {
+        ucs_callbackq_remove_oneshot(progress_queue(channel), channel, NULL, NULL);
+        free(channel);
+    }
+}
+
 static ucs_status_t open_link(const uct_ep_params_t *params, uct_link_t **link_p)
 {
     uint64_t needed = UCT_EP_PARAM_FIELD_DEV_ADDR | UCT_EP_PARAM_FIELD_IFACE_ADDR;
@@ -153,7 +166,7 @@ void uct_ep_destroy_all(uct_base_iface_t *iface)
     }
     ucs_async_block(iface->async);
     for (uct_link_t *link = iface->links; link != NULL; link = link->hh.next) {
-        free(link->owner);
+        free_channel(link->owner);
         link->owner = NULL;
     }
     ucs_async_unblock(iface->async);
@@ -173,13 +186,10 @@ static ucs_status_t ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *request,
     return UCS_OK;
 }
 
-static void on_writable(uct_link_t *link)
+static unsigned run_pending(void *arg)
 {
-    uct_channel_t *channel = link->owner;
-
-    /* Still blocked meanwhile, so that these callbacks cannot overtake the pending requests. */
-    channel->staged = 0;
-    complete_flushes(channel, NULL, UCS_OK);
+    uct_channel_t *channel = arg;
+    unsigned count = 0;
 
     channel->blocked = 0;
     while (!channel->blocked && !ucs_list_is_empty(&channel->pending)) {
@@ -187,10 +197,29 @@ static void on_writable(uct_link_t *link)
         uct_pending_req_t *request = request_of(pending);
 
         /* Unlinked first, since a request that succeeds may be gone on return. */
-        if (request->func(request) != UCS_OK) {
+        ucs_status_t status = request->func(request);
+        if (status != UCS_OK) {
             ucs_list_add_head(&channel->pending, &pending->link);
         }
+        if (!UCS_STATUS_IS_ERR(status)) {
+            count++;
+        } else if (!channel->blocked) {
+            /* It waits for something other than this link, so no writable() will come. */
+            channel->blocked = 1;
+            ucs_callbackq_add_oneshot(progress_queue(channel), channel, run_pending, channel);
+        }
     }
+    return count;
+}
+
+static void on_writable(uct_link_t *link)
+{
+    uct_channel_t *channel = link->owner;
+
+    /* Still blocked meanwhile, so that these callbacks cannot overtake the pending requests. */
+    channel->staged = 0;
+    complete_flushes(channel, NULL, UCS_OK);
+    run_pending(channel);
 }
 
 static void on_failed(uct_link_t *link, ucs_status_t status, const char *reason)
@@ -219,7 +248,7 @@ static void on_failed(uct_link_t *link, ucs_status_t status, const char *reason)
             iface->err_handler(iface->err_handler_arg, &ep->super, status);
         }
     }
-    free(channel);
+    free_channel(channel);
 }
 
 const uct_link_client_t uct_ep_client = {
@@ -285,9 +314,9 @@ static ucs_status_t iface_flush(uct_iface_h iface, unsigned flags UCS_V_UNUSED,
 }
 
 /* Links watch their peers anyway, so there is nothing to start. */
-static ucs_status_t ep_check(uct_ep_h ep, unsigned flags, uct_completion_t *completion)
+static ucs_status_t ep_check(uct_ep_h ep, unsigned flags, uct_completion_t *completion UCS_V_UNUSED)
 {
-    return flags != 0 || completion != NULL ? UCS_ERR_INVALID_PARAM : uct_base_ep(ep)->status;
+    return flags != 0 ? UCS_ERR_INVALID_PARAM : uct_base_ep(ep)->status;
 }
 
 void uct_ep_set_ops(uct_iface_ops_t *ops)

@@ -17,6 +17,20 @@ static void trace(uct_base_iface_t *iface, uct_am_trace_type_t type, unsigned id
     }
 }
 
+static size_t shift_to_align(const uct_base_iface_t *iface, const void *data)
+{
+    return -((uintptr_t)data + iface->am_align_offset) & iface->am_align_mask;
+}
+
+static UCS_F_NOINLINE int receive_aligned(uct_link_t *link, unsigned id, const void *data,
+                                          size_t length)
+{
+    char room[length + link->iface->am_align_mask];
+    char *aligned = room + shift_to_align(link->iface, room);
+
+    return uct_ep_receive_am(link, id, memcpy(aligned, data, length), length);
+}
+
 /* The data is never offered to keep, since it would pin the link's buffer. */
 int uct_ep_receive_am(uct_link_t *link, unsigned id, void *data, size_t length)
 {
@@ -26,6 +40,9 @@ int uct_ep_receive_am(uct_link_t *link, unsigned id, void *data, size_t length)
         ucs_warn("%s: dropped an active message, as id %u has no handler", iface->transport->name,
                  id);
         return 0;
+    }
+    if (ucs_unlikely(shift_to_align(iface, data) != 0)) {
+        return receive_aligned(link, id, data, length);
     }
     trace(iface, UCT_AM_TRACE_TYPE_RECV, id, data, length);
     iface->handlers[id].cb(iface->handlers[id].arg, data, length, 0);

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_AM_ALIGNMENT 4096
+
 static ucs_status_t query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
 {
     uct_base_iface_t *iface = uct_base_iface(tl_iface);
@@ -259,12 +261,26 @@ ucs_status_t uct_iface_open(uct_md_h md, uct_worker_h worker, const uct_iface_pa
                             const uct_iface_config_t *config, uct_iface_h *iface_p)
 {
     uct_iface_owner_t owner = {&uct_ep_client, NULL, ucs_random_u64()};
+    size_t alignment =
+        params->field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT ? params->am_alignment : 1;
 
     if (config == NULL) {
         ucs_error("an interface needs its settings, from uct_md_iface_config_read");
         return UCS_ERR_INVALID_PARAM;
     }
-    return uct_iface_open_for(&owner, md, worker, params, config, iface_p);
+    if (alignment - 1 >= MAX_AM_ALIGNMENT || (alignment & (alignment - 1))) {
+        ucs_error("am_alignment is a power of two up to %d, not %zu", MAX_AM_ALIGNMENT, alignment);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    ucs_status_t status = uct_iface_open_for(&owner, md, worker, params, config, iface_p);
+    if (status == UCS_OK) {
+        uct_base_iface(*iface_p)->am_align_mask = alignment - 1;
+        uct_base_iface(*iface_p)->am_align_offset =
+            params->field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGN_OFFSET ? params->am_align_offset
+                                                                       : 0;
+    }
+    return status;
 }
 
 void uct_iface_close(uct_iface_h iface)

@@ -35,6 +35,8 @@ struct uct_base_iface {
 
     /* For public endpoints. */
     uct_am_handler_t handlers[UCT_AM_ID_MAX];
+    size_t am_align_mask;
+    size_t am_align_offset;
     uct_am_tracer_t tracer;
     void *tracer_arg;
     uct_error_handler_t err_handler;

@@ -26,7 +26,7 @@ enum {
     UCT_LINK_ID_PAYLOAD = 0x7f,
     UCT_LINK_ID_MASK = 0xff,
     UCT_LINK_MORE = 0x100, /* may wait for the next send, or the next progress */
-    UCT_LINK_NOW = 0x200   /* refuse it rather than stage it */
+    UCT_LINK_NOW = 0x200   /* refuse it unless it can start to leave at once */
 };
 
 /* Every link takes a record of this size, and offers a board of this size or none. */

@@ -176,15 +176,14 @@ static ucs_status_t event_arm(uct_base_iface_t *super, unsigned events UCS_V_UNU
 {
     self_iface_t *iface = (self_iface_t *)super;
     eventfd_t count;
+    int fd;
+    ucs_status_t status = has_work(super) ? UCS_ERR_BUSY : event_fd(super, &fd);
 
-    if (has_work(super)) {
-        return UCS_ERR_BUSY;
-    }
-    if (!iface->armed && iface->event_fd >= 0) {
-        eventfd_read(iface->event_fd, &count);
+    if (status == UCS_OK && !iface->armed) {
+        eventfd_read(fd, &count);
         iface->armed = 1;
     }
-    return UCS_OK;
+    return status;
 }
 
 static ucs_status_t open_iface(uct_base_iface_t *iface, const char *device UCS_V_UNUSED,

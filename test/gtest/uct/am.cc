@@ -176,6 +176,16 @@ TEST_P(Am, ATracerSeesBothEndsUntilItIsRemoved)
     EXPECT_EQ(trace, ">hello<hello");
 }
 
+TEST_P(Am, ArmingMayComeBeforeAskingForTheDescriptor)
+{
+    int fd = -1;
+    pass();
+    wait_until([&] { return uct_iface_event_arm(b->iface, UCT_EVENT_RECV) == UCS_OK; });
+    must(uct_iface_event_fd_get(b->iface, &fd));
+    send(*a, "wake");
+    EXPECT_TRUE(readable(fd, deadline_ms));
+}
+
 TEST_P(Am, AnEndpointWithRoomRefusesToQueue)
 {
     uct_pending_req_t request{};
@@ -341,6 +351,61 @@ TEST_P(Remote, PurgedRequestsAreHandedBackAndNeverRun)
     pass();
 }
 
+TEST_P(Remote, APendingRequestMayWaitForSomethingElse)
+{
+    static unsigned turns;
+    pass();
+    fill(1);
+    uct_pending_req_t waiting{};
+    turns = 0;
+    waiting.func = [](uct_pending_req_t *) { return ++turns < 50 ? UCS_ERR_NO_RESOURCE : UCS_OK; };
+    must(uct_ep_pending_add(a->ep, &waiting, 0));
+    wait_until([&] { return turns > 0; });
+    ASSERT_LT(turns, 50U) << "it was retried without end inside one progress";
+    EXPECT_EQ(uct_ep_am_short(a->ep, id, 0, "", 0), UCS_ERR_NO_RESOURCE);
+    wait_until([&] { return turns == 50; });
+    expect_numbers(numbered);
+    pass();
+}
+
+// Sizes creep up, so that a young connection meets each at many offsets in its buffers.
+TEST_P(Remote, SeededStreamsFromAnotherProcessArriveIntact)
+{
+    const size_t streams = 12, count = 1000;
+    auto message = [&](size_t stream, size_t i) {
+        Random random(stream * count + i);
+        size_t most = (a->attr.cap.am.max_short >> stream % 6) * (i + 1) / count;
+        return pattern(random.below(3) ? random.below(most + 1) >> random.below(8) : most, i);
+    };
+    Child child;
+    child.run([&] {
+        for (size_t stream = 0; stream < streams; stream++) {
+            Side side(GetParam());
+            auto step = [&] { return uct_worker_progress(side.worker); };
+            side.connect(b->device_address, b->iface_address);
+            for (size_t i = 0; i < count; i++) {
+                Bytes sent = message(stream, i);
+                std::vector<uct_iov_t> iov = pieces_of(sent, 0, 1 + i % 2);
+                ucs_status_t status = UCS_ERR_NO_RESOURCE;
+                poll_until(step, [&] {
+                    if (status == UCS_ERR_NO_RESOURCE)
+                        status = uct_ep_am_short_iov(side.ep, id, iov.data(), iov.size());
+                    return status != UCS_ERR_NO_RESOURCE;
+                });
+                must(status);
+            }
+            poll_until(step, [&] { return child.has_spoken(); });
+            child.hear();
+        }
+    });
+    for (size_t stream = 0; stream < streams; stream++) {
+        for (size_t i = 0; i < count && !HasFailure(); i++)
+            expect_same(next_message(), message(stream, i));
+        child.tell("next");
+    }
+    child.join();
+}
+
 TEST_P(Remote, ManySendersEachKeepTheirOrder)
 {
     std::vector<Side *> senders(20);
@@ -382,6 +447,18 @@ TEST_P(Remote, AMessageWakesAnArmedReceiver)
     }
 }
 
+// As when one thread sleeps, and another has progressed for a while.
+TEST_P(Remote, ProgressAfterArmingLosesNoWakeUp)
+{
+    pass();
+    arm(*b, UCT_EVENT_RECV);
+    for (int i = 0; i < 30; i++)
+        pass();
+    send(*a, "wake");
+    poll_until([&] { return uct_worker_progress(a->worker); },
+               [&] { return readable(event_fd(*b), 0); });
+}
+
 TEST_P(Remote, AnUnreadMessageKeepsTheReceiverAwake)
 {
     pass();
@@ -421,7 +498,8 @@ TEST_P(Remote, CheckingFindsADeadPeerAndOnlyThat)
         usleep(10);
         return progress();
     };
-    EXPECT_GE(uct_ep_check(a->ep, 0, nullptr), UCS_OK);
+    Completion checked;
+    complete(checked, [&] { return uct_ep_check(a->ep, 0, &checked); });
     poll_a_while([&] { return progress(); });
     EXPECT_TRUE(a->failed.empty());
     child.kill();
@@ -430,6 +508,22 @@ TEST_P(Remote, CheckingFindsADeadPeerAndOnlyThat)
     EXPECT_EQ(a->failed, std::vector<uct_ep_h>{a->ep});
     a->ep = healthy;
     pass();
+}
+
+TEST_P(Remote, ADeathWakesOneThatWasArmedBeforeItConnected)
+{
+    Child child;
+    child.run([&] {
+        Side side(GetParam());
+        child.tell(side.device_address + side.iface_address);
+        child.hear();
+    });
+    Bytes both = child.hear();
+    Side &side = add_side();
+    arm(side, UCT_EVENT_RECV);
+    side.connect(both.substr(0, a->attr.device_addr_len), both.substr(a->attr.device_addr_len));
+    child.kill();
+    EXPECT_TRUE(readable(event_fd(side), deadline_ms));
 }
 
 TEST_P(Remote, ABlockedSenderLearnsOfTheDeath)

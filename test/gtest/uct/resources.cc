@@ -195,6 +195,43 @@ TEST_P(Interface, RefusesUnknownNamesAndMissingParameters)
     expect_error(uct_ep_create(&no_iface, &ep));
 }
 
+TEST_P(Interface, AlignsMessagesAsAsked)
+{
+    uct_iface_config_t *config = nullptr;
+    must(uct_md_iface_config_read(a->md, GetParam().tl.tl_name, nullptr, nullptr, &config));
+    uct_iface_params_t params{};
+    params.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE | UCT_IFACE_PARAM_FIELD_DEVICE |
+                        UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT | UCT_IFACE_PARAM_FIELD_AM_ALIGN_OFFSET;
+    params.open_mode = UCT_IFACE_OPEN_MODE_DEVICE;
+    params.mode.device = {GetParam().tl.tl_name, GetParam().tl.dev_name};
+    params.am_align_offset = 12;
+    Side &side = add_side();
+    uct_iface_close(side.iface);
+    for (size_t bad : {size_t(0), size_t(48), MiB}) {
+        params.am_alignment = bad;
+        expect_error(uct_iface_open(side.md, side.worker, &params, config, &side.iface));
+    }
+    params.am_alignment = 256;
+    must(uct_iface_open(side.md, side.worker, &params, config, &side.iface));
+    uct_config_release(config);
+    uct_iface_progress_enable(side.iface, UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
+    must(uct_iface_get_address(side.iface,
+                               reinterpret_cast<uct_iface_addr_t *>(&side.iface_address[0])));
+    side.connect(side.device_address, side.iface_address);
+
+    auto record = [](void *test, void *data, size_t length, unsigned) {
+        EXPECT_EQ((uintptr_t(data) + 12) % 256, 0U);
+        static_cast<UctTest *>(test)->inbox.push_back(bytes_at(data, length));
+        return UCS_OK;
+    };
+    must(uct_iface_set_am_handler(side.iface, id, record, this, 0));
+    for (size_t size : sizes_between(0, side.attr.cap.am.max_bcopy)) {
+        Bytes sent = pattern(size);
+        retry([&] { return uct_ep_am_bcopy(side.ep, id, pack_bytes, &sent, 0); });
+        expect_same(next_message(), sent);
+    }
+}
+
 TEST_P(Interface, AGarbageAddressLeadsNowhere)
 {
     uct_ep_h ep = nullptr;
