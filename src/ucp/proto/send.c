@@ -7,7 +7,7 @@
 /* A generic datatype packs at least this much at a time, to spread the cost of its calls. */
 #define MIN_PIECE    (8 * UCS_KBYTE)
 #define MAX_PIECE    (32 * UCS_KBYTE)
-#define MAX_WHOLE_AM (32 * UCS_KBYTE)
+#define MAX_WHOLE_AM (32 * UCS_KBYTE + UCP_AM_SHORT_USER_HEADER) /* with the user's header */
 
 static int is_am(ucp_kind_t kind)
 {
@@ -44,8 +44,9 @@ static unsigned choose_form(const ucp_peer_t *peer, const ucp_request_t *req)
         ((req->flags & UCP_REQUEST_RENDEZVOUS) || req->iter.length >= rendezvous)) {
         return UCP_FORM_OFFER;
     }
-    if (is_am(req->kind) && req->send.header.am.user_length <= UCP_AM_SHORT_USER_HEADER) {
-        return req->iter.length <= MAX_WHOLE_AM ? UCP_FORM_WHOLE : UCP_FORM_LONG;
+    if (is_am(req->kind)) {
+        return req->iter.length + req->send.header.am.user_length <= MAX_WHOLE_AM ? UCP_FORM_WHOLE
+                                                                                  : UCP_FORM_LONG;
     }
     return req->iter.length <= limits->whole ? UCP_FORM_WHOLE : UCP_FORM_LONG;
 }

@@ -138,7 +138,7 @@ TEST_P(Am, HeadersUpToTheStatedLimitArrive)
     const size_t limit = max_header();
     ASSERT_GE(limit, 256U);
     for (size_t header : {size_t(1), size_t(9), size_t(255), limit - 1, limit})
-        for (size_t size : {0, 8, 9000, 300000})
+        for (size_t size : {0, 8, 9000, 32768, 300000})
             for (uint32_t flags : {0, +UCP_AM_SEND_FLAG_EAGER, +UCP_AM_SEND_FLAG_RNDV})
                 pass(header, size, flags | (size == 8 ? UCP_AM_SEND_FLAG_REPLY : 0));
 }
