@@ -61,7 +61,10 @@ void ucp_rendezvous_on_pull(ucp_peer_t *peer, const ucp_message_t *message)
     }
     ucs_list_del(&req->link);
     req->flags &= ~(UCP_REQUEST_RENDEZVOUS | UCP_REQUEST_AWAITS);
-    req->iter.length = pull->length;
+    /* A generic datatype may be unable to stop there, so its receiver drops the rest. */
+    if (req->iter.type != UCP_DATATYPE_GENERIC) {
+        req->iter.length = pull->length;
+    }
     req->send.header.word = pull->request;
     ucp_send_start(peer, req, UCP_KIND_DATA);
 }

@@ -90,7 +90,7 @@ private:
     static size_t pack(void *state, size_t offset, void *dest, size_t room)
     {
         const Data &data = of(state);
-        if (data.shape == Elements && room > 12 && room < data.content.size() - offset)
+        if (data.shape == Elements && room < data.content.size() - offset)
             room -= room % 12;
         return data.content.copy(static_cast<char *>(dest), room, offset);
     }
@@ -265,6 +265,15 @@ TEST_P(Datatype, EveryShapeTruncatesAndTakesAShorterMessage)
             expect_same(large.bytes(), sent + blank(40));
         }
     }
+}
+
+TEST_P(Datatype, TruncationWithinAnElementDoesNotFailTheSender)
+{
+    Data sent(Elements, pattern(3 * MiB));
+    Bytes got = blank(3 * MiB - 4);
+    Op &cut = recv(*b, got, 1);
+    finish(send(*a, sent.view(), 1));
+    EXPECT_EQ(wait(cut), UCS_ERR_MESSAGE_TRUNCATED);
 }
 
 TEST_P(Datatype, AnIovOfNoEntriesIsAnEmptyMessage)
