@@ -46,24 +46,14 @@ static UCS_F_NOINLINE ucs_status_ptr_t send_by_request(ucp_ep_t *ep, const envel
                   (envelope->flags & UCP_AM_SEND_FLAG_RNDV ? UCP_REQUEST_RENDEZVOUS : 0);
     req->send.header.am = envelope->header;
     req->send.user_header = envelope->user_header;
-
-    ucs_status_ptr_t result = ucp_send_request(ep, req, envelope->kind, param);
-    if (!UCS_PTR_IS_PTR(result) || !(envelope->flags & UCP_AM_SEND_FLAG_COPY_HEADER) ||
-        user_length == 0 || req->status != UCS_INPROGRESS || (req->flags & UCP_REQUEST_STARTED)) {
-        return result;
+    if ((envelope->flags & UCP_AM_SEND_FLAG_COPY_HEADER) && user_length > 0) {
+        if ((req->send.copy = malloc(user_length)) == NULL) {
+            return ucp_request_abandon(req, UCS_ERR_NO_MEMORY);
+        }
+        memcpy(req->send.copy, envelope->user_header, user_length);
+        req->flags |= UCP_REQUEST_OWNS_COPY;
     }
-
-    /* It is still queued, and the user may reuse the header now. */
-    void *copy = malloc(user_length);
-    if (copy == NULL) {
-        req->cb.send = NULL;
-        req->flags |= req->flags & UCP_REQUEST_EXTERNAL ? 0 : UCP_REQUEST_RELEASED;
-        ucp_peer_end_request(req, UCS_ERR_NO_MEMORY);
-        return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
-    }
-    req->send.user_header = memcpy(copy, envelope->user_header, user_length);
-    req->flags |= UCP_REQUEST_OWNS_HEADER;
-    return result;
+    return ucp_send_request(ep, req, envelope->kind, param);
 }
 
 static UCS_F_NOINLINE ucs_status_t explain_refusal(const ucp_worker_t *worker, unsigned id,

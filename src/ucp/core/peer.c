@@ -74,8 +74,8 @@ void ucp_peer_end_request(ucp_request_t *req, ucs_status_t status)
     if (peer->inflow.target == req) {
         ucp_inflow_direct(&peer->inflow, NULL, NULL, NULL);
     }
-    if (ucs_unlikely(req->flags & UCP_REQUEST_OWNS_HEADER)) {
-        free((void *)req->send.user_header);
+    if (ucs_unlikely(req->flags & UCP_REQUEST_OWNS_COPY)) {
+        free(req->send.copy);
     }
 
     if (req->kind == UCP_KIND_FLUSH) {

@@ -2,6 +2,8 @@
 
 #include <ucp/stream/stream.h>
 
+#include <stdlib.h>
+
 static ucp_context_t *context_of(ucs_mpool_t *pool)
 {
     return ucs_container_of(pool, ucp_worker_t, requests)->context;
@@ -36,6 +38,9 @@ ucs_status_t ucp_request_pool_init(ucp_worker_t *worker)
 
 ucs_status_ptr_t ucp_request_abandon(ucp_request_t *req, ucs_status_t status)
 {
+    if (req->flags & UCP_REQUEST_OWNS_COPY) {
+        free(req->send.copy);
+    }
     req->flags |= req->flags & UCP_REQUEST_EXTERNAL ? 0 : UCP_REQUEST_RELEASED;
     ucp_request_complete(req, status);
     return UCS_STATUS_PTR(status);

@@ -2,8 +2,6 @@
 
 #include <ucp/rma/rma.h>
 
-#include <stdlib.h>
-
 /* A generic datatype packs at least this much at a time, to spread the cost of its calls. */
 #define MIN_PIECE    (8 * UCS_KBYTE)
 #define MAX_PIECE    (32 * UCS_KBYTE)
@@ -72,10 +70,6 @@ static void account_start(ucp_peer_t *peer, ucp_request_t *req, unsigned form)
     } else if (req->kind == UCP_KIND_PUT || req->kind == UCP_KIND_GET ||
                req->kind == UCP_KIND_ATOMIC) {
         ucp_rma_note_sent(peer, req);
-    }
-    if (req->flags & UCP_REQUEST_OWNS_HEADER) {
-        req->flags &= ~UCP_REQUEST_OWNS_HEADER;
-        free((void *)req->send.user_header);
     }
 }
 
