@@ -14,6 +14,7 @@ struct ucp_peer {
     size_t direct_below;
     /* Puts, gets and atomics must go as messages: it has failed, or a fence is not yet passed. */
     int is_fenced;
+    int has_sent_gets; /* since the last fence */
     ucs_status_t status;
     int has_lost_data;      /* the failure ended an operation of the user's */
     ucs_status_t rejection; /* its records are dropped, and this progress will close it */

@@ -57,6 +57,7 @@ static void (*const handlers[UCP_KIND_LAST])(ucp_peer_t *, const ucp_message_t *
     [UCP_KIND_DATA] = on_data,
     [UCP_KIND_GET] = ucp_rma_on_get,
     [UCP_KIND_ATOMIC] = ucp_rma_on_atomic,
+    [UCP_KIND_FENCE] = ucp_rma_on_fence,
     [UCP_KIND_PULL] = ucp_rendezvous_on_pull,
     [UCP_KIND_ANSWER] = on_answer,
     [UCP_KIND_HELP] = ucp_copy_on_help,

@@ -232,7 +232,7 @@ void ucp_send_start(ucp_peer_t *peer, ucp_request_t *req, ucp_kind_t kind)
 
     req->kind = kind;
     req->peer = peer;
-    req->flags &= ~UCP_REQUEST_STARTED;
+    req->flags &= ~(UCP_REQUEST_STARTED | UCP_REQUEST_FENCED);
     if (status == UCS_OK) {
         status = peer->link != NULL && ucs_list_is_empty(&peer->queue) ? transmit(peer, req)
                                                                        : UCS_ERR_NO_RESOURCE;

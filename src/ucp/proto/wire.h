@@ -32,6 +32,7 @@ typedef enum {
     UCP_KIND_HELP,
     UCP_KIND_ACK,
     UCP_KIND_CLOSE,
+    UCP_KIND_FENCE, /* has no header either */
     UCP_KIND_LAST,
 
     UCP_KIND_FLUSH = UCP_KIND_LAST /* only holds a place in a send queue */

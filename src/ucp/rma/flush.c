@@ -205,15 +205,26 @@ int ucp_rma_pass_fence(ucp_peer_t *peer)
     return !peer->is_fenced;
 }
 
-/* Messages keep their order, so a fence only has to stop later accesses from bypassing them. */
+/*
+ * Messages keep their order, so a fence stops later accesses from bypassing them. A get's target
+ * reads only as it replies, so it is told too.
+ */
 ucs_status_t ucp_worker_fence(ucp_worker_h worker)
 {
-    ucp_peer_t *peer;
+    ucp_peer_t *peer, *next;
 
     atomic_thread_fence(memory_order_acq_rel);
     ucp_worker_lock(worker);
-    ucs_list_for_each(peer, &worker->unsettled, in_unsettled) {
-        peer->is_fenced |= !is_settled(peer);
+    ucs_list_for_each_safe(peer, next, &worker->unsettled, in_unsettled) {
+        if (!is_settled(peer)) {
+            peer->is_fenced = 1;
+            if (peer->has_sent_gets) {
+                ucp_send_control(peer, UCP_KIND_FENCE, "", NULL, 0);
+            }
+        } else if (peer->status == UCS_OK && needs_no_flush(peer)) {
+            ucs_list_del_init(&peer->in_unsettled);
+        }
+        peer->has_sent_gets = 0;
     }
     ucp_worker_unlock(worker);
     return UCS_OK;

@@ -218,6 +218,7 @@ static ucs_status_ptr_t access_by_request(const access_t *access, const ucp_rma_
     req->send.header.rma = *header;
     req->send.header.rma.length = req->info.length = length;
     if (is_read) {
+        access->ep->peer->has_sent_gets = 1;
         req->flags |=
             UCP_REQUEST_AWAITS |
             (is_local && req->iter.type == UCP_DATATYPE_CONTIG ? UCP_REQUEST_TAKEOVER : 0);

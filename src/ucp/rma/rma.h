@@ -59,6 +59,7 @@ unsigned ucp_rma_take_over(ucp_worker_t *worker);
 void ucp_rma_on_put(ucp_peer_t *peer, const ucp_message_t *message);
 void ucp_rma_on_get(ucp_peer_t *peer, const ucp_message_t *message);
 void ucp_rma_on_atomic(ucp_peer_t *peer, const ucp_message_t *message);
+void ucp_rma_on_fence(ucp_peer_t *peer, const ucp_message_t *message);
 void ucp_rma_send_acks(ucp_worker_t *worker);
 
 /* Flushing. */

@@ -3,6 +3,8 @@
 
 #include <ucs/sys/atomic.h>
 
+#include <stdlib.h>
+
 static ucs_status_t check(ucp_peer_t *peer, const ucp_rma_header_t *header, size_t length,
                           unsigned rights)
 {
@@ -76,6 +78,34 @@ void ucp_rma_on_get(ucp_peer_t *peer, const ucp_message_t *message)
     req->send.guard = header->key;
     req->send.header.word = header->request;
     ucp_send_start(peer, req, UCP_KIND_DATA);
+}
+
+/* Writes may follow, so replies that still wait for room must read their memory now. */
+void ucp_rma_on_fence(ucp_peer_t *peer, const ucp_message_t *message UCS_V_UNUSED)
+{
+    for (ucs_list_link_t *link = peer->queue.prev; link != &peer->queue; link = link->prev) {
+        ucp_request_t *req = ucs_container_of(link, ucp_request_t, link);
+        size_t left = ucp_dt_iter_left(&req->iter);
+
+        if (req->flags & UCP_REQUEST_FENCED) {
+            return;
+        }
+        req->flags |= UCP_REQUEST_FENCED;
+        if (!(req->flags & UCP_REQUEST_GUARDED) ||
+            ucp_ids_find(&peer->worker->context->memory_keys, req->send.guard) == NULL) {
+            continue;
+        }
+
+        void *copy = malloc(left);
+        if (copy == NULL) {
+            ucp_peer_reject(peer, UCS_ERR_NO_MEMORY);
+            return;
+        }
+        ucp_dt_iter_pack(&req->iter, copy, left);
+        ucp_dt_iter_init_bytes(&req->iter, copy, left);
+        req->send.copy = copy;
+        req->flags ^= UCP_REQUEST_GUARDED | UCP_REQUEST_OWNS_COPY;
+    }
 }
 
 void ucp_rma_on_atomic(ucp_peer_t *peer, const ucp_message_t *message)

@@ -80,6 +80,7 @@ static void move_to_peer(ucp_ep_t *ep, ucp_peer_t *peer)
     }
     ucs_list_splice_tail(&peer->queue, &waiting->queue);
     peer->is_fenced |= waiting->is_fenced;
+    peer->has_sent_gets |= waiting->has_sent_gets;
     peer->direct_below = 0;
     ucp_peer_unsettle(peer);
     ucp_peer_put(waiting);

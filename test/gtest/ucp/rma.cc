@@ -93,6 +93,24 @@ TEST_P(Rma, AFenceOrdersLargeBeforeSmall)
     }
 }
 
+TEST_P(Rma, AGetDoesNotSeeAWriteThatComesAfterAFence)
+{
+    Region region(*b, Region::User, flood_bytes);
+    ucp_rkey_h rkey = region.unpack(a->ep());
+    const uint64_t last = region.at(flood_bytes - 8), one = 1;
+    const Bytes initial = region.bytes();
+    Bytes all = pattern(flood_bytes), word = pattern(8);
+    get(all, region.at(0), rkey);
+    get(word, last, rkey);
+    must(ucp_worker_fence(a->worker()));
+    put({&one, 8}, last, rkey);
+    flush(*a);
+    finish_all();
+    expect_same(all, initial);
+    expect_same(word, initial.substr(flood_bytes - 8));
+    expect_same(bytes_at(region.data + flood_bytes - 8, 8), bytes_at(&one, 8));
+}
+
 TEST_P(Rma, APutLandsWithoutAFlush)
 {
     for (Region::Kind kind : kinds) {
