@@ -172,8 +172,8 @@ static UCS_F_NOINLINE ucs_status_ptr_t flush_worker(ucp_worker_t *worker,
 
     ucs_list_for_each_safe(peer, next, &worker->unsettled, in_unsettled) {
         if (peer->status != UCS_OK || needs_no_flush(peer)) {
-            /* Writes that a dead peer never served are reported once. */
-            if (peer->acked.served < peer->writes_sent) {
+            /* What a dead peer never served is reported once. */
+            if (peer->has_lost_data) {
                 parent->flush.status = peer->status;
             }
             ucs_list_del_init(&peer->in_unsettled);

@@ -119,6 +119,22 @@ TEST_P(Process, ADeathEndsAFlushingCloseAndAWorkerFlush)
     expect_error(sends[0]->status);
 }
 
+TEST_P(Process, AWorkerFlushReportsAFetchThatADeathEndedBeforeIt)
+{
+    Child child;
+    fork_receiver(child);
+    uint64_t address = 0, result = 0, one = 1;
+    memcpy(&address, &remote_word[0], 8);
+    ucp_rkey_h rkey = nullptr;
+    must(ucp_ep_rkey_unpack(a->ep(), &remote_word[8], &rkey));
+    Op &fetching = atomic(UCP_ATOMIC_OP_ADD, {&one, 8}, &result, address, rkey);
+    child.kill();
+    expect_error(wait(fetching));
+    Op &flushing = op();
+    expect_error(wait(flushing.start(ucp_worker_flush_nbx(a->worker(), &flushing.param))));
+    ucp_rkey_destroy(rkey);
+}
+
 TEST_P(Process, ADeathWakesASleeper)
 {
     options.context.features |= UCP_FEATURE_WAKEUP;
