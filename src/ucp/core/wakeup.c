@@ -67,17 +67,18 @@ ucs_status_t ucp_worker_get_efd(ucp_worker_h worker, int *fd_p)
 
 ucs_status_t ucp_worker_arm(ucp_worker_h worker)
 {
-    ucs_status_t status = UCS_OK;
     eventfd_t signals;
 
     if (!(worker->features & UCP_FEATURE_WAKEUP)) {
         return ucp_refuse_feature(UCP_FEATURE_WAKEUP);
     }
-    if (eventfd_read(worker->signal_fd, &signals) == 0 || atomic_load(&worker->has_chores)) {
+    if (eventfd_read(worker->signal_fd, &signals) == 0) {
         return UCS_ERR_BUSY;
     }
 
     ucp_worker_lock(worker);
+    worker->is_armed = 1;
+    ucs_status_t status = atomic_load(&worker->has_chores) ? UCS_ERR_BUSY : UCS_OK;
     for (unsigned i = 0; i < worker->num_lanes && status == UCS_OK; i++) {
         status = uct_iface_event_arm(&worker->lanes[i].iface->super,
                                      UCT_EVENT_RECV | UCT_EVENT_SEND_COMP);

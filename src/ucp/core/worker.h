@@ -41,6 +41,7 @@ typedef struct ucp_worker {
     uint64_t unlocked_features; /* the same, or none if it is shared; fast paths test only this */
     int is_shared;              /* by threads, which then take the lock */
     int in_progress;
+    int is_armed;
     unsigned idle_countdown;
     unsigned patience;
     ucs_time_t idle_since; /* 0 until the countdown first runs out */
@@ -113,6 +114,11 @@ static UCS_F_ALWAYS_INLINE void *ucp_worker_leave(ucp_worker_t *worker, void *re
 static inline void ucp_worker_want_chores(ucp_worker_t *worker)
 {
     atomic_store_explicit(&worker->has_chores, 1, memory_order_relaxed);
+    /* Another thread may be asleep on the worker, and no link will wake it for this. */
+    if (ucs_unlikely(worker->is_armed) && !worker->in_progress) {
+        worker->is_armed = 0;
+        ucp_worker_signal(worker);
+    }
 }
 
 static UCS_F_ALWAYS_INLINE void ucp_lane_count(ucp_lane_t *lane, ucp_protocol_t protocol,

@@ -64,6 +64,29 @@ TEST_P(Wakeup, AnIdleWorkerSleepsUntilSignalled)
     }
 }
 
+// As when one thread sleeps on the worker, and another makes the call.
+TEST_P(Wakeup, WorkThatACallLeavesToProgressWakesTheWorker)
+{
+    Bytes sent = pattern(8), got = blank(8);
+    void *kept = nullptr;
+    set_am_handler(
+        *b, 1,
+        [](void *arg, const void *, size_t, void *data, size_t, const ucp_am_recv_param_t *) {
+            *static_cast<void **>(arg) = data;
+            return UCS_INPROGRESS;
+        },
+        &kept);
+    send_am(*a, 1, nothing, sent, UCP_AM_SEND_FLAG_RNDV);
+    wait_until([&] { return kept != nullptr; });
+    settle();
+    arm(*b);
+    Op &o = op(Op::DataRecv);
+    o.start(ucp_am_recv_data_nbx(b->worker(), kept, got.data(), got.size(), &o.param));
+    poll_until([&] { return a == b ? 0 : a->progress(); }, [&] { return readable(efd(*b), 0); });
+    finish_all();
+    expect_same(got, sent);
+}
+
 TEST_P(Wakeup, AnEarlierSignalIsNotLost)
 {
     must(ucp_worker_signal(b->worker()));
