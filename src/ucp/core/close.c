@@ -14,7 +14,9 @@ void ucp_ep_on_close(ucp_peer_t *peer, const ucp_message_t *message)
 {
     ucp_ep_t *ep = ucp_ep_find(peer, ((const ucp_close_t *)message->header)->connection);
 
-    if (ep != NULL && (ep->dial != NULL || ep->err_mode != UCP_ERR_HANDLING_MODE_NONE)) {
+    /* The link outlasts both ends, so a close that is flushing can still finish. */
+    if (ep != NULL && !(ep->flags & UCP_EP_CLOSING) &&
+        (ep->dial != NULL || ep->err_mode != UCP_ERR_HANDLING_MODE_NONE)) {
         ucp_ep_fail(ep, UCS_ERR_CONNECTION_RESET);
     }
 }
@@ -75,6 +77,7 @@ static ucs_status_ptr_t close_ep(ucp_ep_t *ep, const ucp_request_param_t *param)
         return ucp_refuse_ptr("endpoint %p is already being closed", ep);
     }
     ep->flags |= UCP_EP_CLOSING;
+    ucp_stream_note_ready(ep);
     if (flags & UCP_EP_CLOSE_FLAG_FORCE) {
         close_now(ep);
         return ucp_request_needless(worker, param);

@@ -30,6 +30,7 @@ ucp_ep_t *ucp_ep_new(ucp_peer_t *peer, uint64_t connection)
     ep->flags = UCP_EP_LISTED;
     ep->holders = 1;
     ep->remote_connection = connection ^ (connection & UCP_CONNECTION_DIALLED ? 1 : 0);
+    ucs_list_head_init(&ep->requests);
     ucs_list_head_init(&ep->stream.receives);
     ucs_list_head_init(&ep->stream.data);
     ucs_list_head_init(&ep->stream.in_ready);

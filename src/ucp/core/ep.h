@@ -33,6 +33,7 @@ struct ucp_ep {
     uint8_t err_mode;
     unsigned holders;
     uint64_t remote_connection;
+    ucs_list_link_t requests; /* those that are with its peer */
 
     struct {
         ucs_list_link_t receives;

@@ -68,6 +68,9 @@ void ucp_peer_end_request(ucp_request_t *req, ucs_status_t status)
     ucp_peer_t *peer = req->peer;
 
     ucs_list_del(&req->link);
+    if (req->ep != NULL) {
+        ucs_list_del(&req->in_ep);
+    }
     if (req->id != UCP_ID_NONE) {
         ucp_ids_remove(&req->worker->request_ids, req->id);
     }
@@ -96,26 +99,21 @@ static void withdraw_offers(ucp_peer_t *peer)
     }
 }
 
-static void take_requests(ucp_peer_t *peer, const ucp_ep_t *ep, ucs_list_link_t *taken)
+static void take_requests(ucp_ep_t *ep, ucs_list_link_t *taken)
 {
-    ucp_request_t *req, *next;
+    while (!ucs_list_is_empty(&ep->requests)) {
+        ucp_request_t *req = ucs_list_head(&ep->requests, ucp_request_t, in_ep);
 
-    for (unsigned i = 0; i < NUM_REQUEST_LISTS; i++) {
-        ucs_list_for_each_safe(req, next, request_list(peer, i), link) {
-            if (req->ep != ep) {
-                continue;
-            }
-            req->ep =
-                req->kind == UCP_KIND_FLUSH && (req->flags & UCP_REQUEST_CLOSES) ? req->ep : NULL;
-            if (taken != NULL) {
-                ucs_list_del(&req->link);
-                ucs_list_add_tail(taken, &req->link);
-            }
+        ucs_list_del_init(&req->in_ep);
+        req->ep = req->flags & UCP_REQUEST_CLOSES ? ep : NULL;
+        if (taken != NULL) {
+            ucs_list_del(&req->link);
+            ucs_list_add_tail(taken, &req->link);
         }
     }
 }
 
-void ucp_peer_disown(ucp_peer_t *peer, const ucp_ep_t *ep, ucs_status_t status)
+void ucp_peer_disown(ucp_peer_t *peer, ucp_ep_t *ep, ucs_status_t status)
 {
     const ucp_request_t *head =
         ucs_list_is_empty(&peer->queue) ? NULL : ucs_list_head(&peer->queue, ucp_request_t, link);
@@ -123,7 +121,7 @@ void ucp_peer_disown(ucp_peer_t *peer, const ucp_ep_t *ep, ucs_status_t status)
     UCS_LIST_HEAD(taken);
     ucp_request_t *req;
 
-    take_requests(peer, ep, status == UCS_INPROGRESS ? NULL : &taken);
+    take_requests(ep, status == UCS_INPROGRESS ? NULL : &taken);
     if (ucs_list_is_empty(&taken)) {
         return;
     }

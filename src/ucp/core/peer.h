@@ -84,7 +84,7 @@ void ucp_peer_fail(ucp_peer_t *peer, ucs_status_t status, const char *reason);
 void ucp_peer_reject(ucp_peer_t *peer, ucs_status_t status) __attribute__((cold));
 
 /* Ends an endpoint's requests with a status, or with UCS_INPROGRESS lets them go on without it. */
-void ucp_peer_disown(ucp_peer_t *peer, const ucp_ep_t *ep, ucs_status_t status);
+void ucp_peer_disown(ucp_peer_t *peer, ucp_ep_t *ep, ucs_status_t status);
 
 /* Unlinks a request that is with a peer, and completes it. */
 void ucp_peer_end_request(ucp_request_t *req, ucs_status_t status);

@@ -60,11 +60,14 @@ struct ucp_request {
     ucp_worker_t *worker;
     __typeof__(((ucp_request_param_t *)0)->cb) cb;
     void *user_data;
-    ucp_tag_recv_info_t info; /* receives of other kinds use its length */
+    union {
+        ucp_tag_recv_info_t info; /* receives of other kinds use its length */
+        ucs_list_link_t in_ep;
+    };
     ucp_dt_iter_t iter;
 
     ucs_list_link_t link; /* in a list of its peer, or of its stream */
-    ucp_ep_t *ep;         /* for a forced close to find it by; NULL if there is none */
+    ucp_ep_t *ep;         /* whose forced close ends it; NULL if there is none */
     uint64_t id;          /* while it is with a peer */
     ucp_peer_t *peer;
 

@@ -9,7 +9,10 @@ static void finish_data(ucp_peer_t *peer, void *target, ucs_status_t status)
 {
     ucp_request_t *req = target;
 
-    ucp_peer_end_request(req, status == UCS_OK ? ucp_request_received(req) : status);
+    if (status == UCS_OK) {
+        status = req->kind == UCP_KIND_PULL ? ucp_request_received(req) : req->iter.status;
+    }
+    ucp_peer_end_request(req, status);
     ucp_flush_check(peer);
 }
 

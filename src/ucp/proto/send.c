@@ -310,6 +310,7 @@ ucs_status_ptr_t ucp_send_request(ucp_ep_t *ep, ucp_request_t *req, ucp_kind_t k
         status = UCS_ERR_NO_MEMORY;
     }
     if (status != UCS_OK) {
+        ucs_list_del(&req->in_ep);
         return ucp_request_abandon(req, status);
     }
 

@@ -12,6 +12,9 @@ static inline void ucp_send_bind(ucp_request_t *req, ucp_ep_t *ep)
 {
     req->ep = ep;
     req->id = UCP_ID_NONE;
+    if (ep != NULL) {
+        ucs_list_add_tail(&ep->requests, &req->in_ep);
+    }
 }
 
 /* Gives it an id by which the peer can answer. Returns 0 if there is no memory. */

@@ -23,7 +23,6 @@ static ucs_status_ptr_t send_atomic(ucp_ep_t *ep, ucp_rma_header_t header, void 
     }
     if (reply != NULL) {
         req->flags |= UCP_REQUEST_AWAITS;
-        req->info.length = header.size;
         ucp_dt_iter_init_bytes(&req->iter, reply, header.size);
     }
     req->send.header.rma = header;

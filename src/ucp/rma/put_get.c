@@ -216,7 +216,7 @@ static ucs_status_ptr_t access_by_request(const access_t *access, const ucp_rma_
         return ucp_request_result(req, param);
     }
     req->send.header.rma = *header;
-    req->send.header.rma.length = req->info.length = length;
+    req->send.header.rma.length = length;
     if (is_read) {
         access->ep->peer->has_sent_gets = 1;
         req->flags |=

@@ -44,7 +44,7 @@ void ucp_stream_end_receives(ucp_ep_t *ep, ucs_status_t status)
 
 void ucp_stream_note_ready(ucp_ep_t *ep)
 {
-    if (ucs_list_is_empty(&ep->stream.data)) {
+    if (ucs_list_is_empty(&ep->stream.data) || (ep->flags & UCP_EP_CLOSING)) {
         ucs_list_del_init(&ep->stream.in_ready);
     } else if (ep->flags & UCP_EP_USER) {
         ucp_list_join_once(&ep->worker->ready_streams, &ep->stream.in_ready);

@@ -123,6 +123,43 @@ TEST_P(Close, OneOfSeveralEndpointsClosesAlone)
     }
 }
 
+// A close that looked at other endpoints' requests would be very slow here.
+TEST_P(Close, VeryManyBusyEndpointsToOnePeerClose)
+{
+    transfer(*a, *b);
+    std::vector<Op *> sends;
+    for (int i = 0; i < 20000; i++) {
+        a->connect(b->address);
+        sends.push_back(&send_sync(*a, nothing, 1));
+    }
+    uint32_t flags = 0;
+    for (Link &link : a->links)
+        wait(close(*a, link, flags ^= force));
+    ucp_tag_recv_info_t info{};
+    wait_until([&] {
+        while (ucp_tag_probe_nb(b->worker(), 1, exact, 0, &info))
+            recv(*b, nothing, 1);
+        return sends[sends.size() - 2]->done;
+    });
+    for (size_t i = 0; i < sends.size(); i++)
+        ASSERT_EQ(wait(*sends[i]), i % 2 ? UCS_ERR_CANCELED : UCS_OK);
+    settle();
+}
+
+TEST_P(Close, AClosingEndpointIsNotPolledForStreams)
+{
+    if (a != b)
+        b->connect(a->address);
+    send_stream(*b, {&data[0], 8});
+    transfer(*b, *a);
+    for (size_t size = 0; size < flood_bytes; size += 4 * KiB)
+        send(*a, {&data[0], 4 * KiB}, 2);
+    EXPECT_FALSE(close(*a, a->link()).done);
+    ucp_stream_poll_ep_t ready;
+    EXPECT_EQ(ucp_stream_worker_poll(a->worker(), &ready, 1, 0), 0);
+    finish_all();
+}
+
 TEST_P(Close, TheOldCallsClose)
 {
     for (int form = 0; form < 3; form++) {
@@ -273,6 +310,19 @@ TEST_P(SilentPeer, ADestroyedWorkerFailsItsPeersEndpoints)
     b->destroy();
     expect_error(wait(sending));
     wait_until([&] { return a->link().errors == 1; });
+}
+
+TEST_P(SilentPeer, SendsThatArrivedSucceedThoughTheReceiverThenEnds)
+{
+    transfer(*a, *b);
+    a->paused = true;
+    for (int i = 0; i < 30; i++)
+        send(*a, nothing, 1);
+    for (int i = 0; i < 30; i++)
+        finish(recv(*b, nothing, 1));
+    b->destroy();
+    a->paused = false;
+    finish_all();
 }
 
 TEST_P(SilentPeer, AWorkerThatIsAlreadyGoneIsReported)

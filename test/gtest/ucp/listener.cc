@@ -313,6 +313,53 @@ TEST_P(Listener, EitherSideLearnsThatTheOtherClosed)
     }
 }
 
+TEST_P(Listener, AFlushingCloseLosesNothingThoughTheOtherSideClosesToo)
+{
+    join(listen());
+    const Bytes sent = pattern(32 * KiB);
+    std::list<Bytes> got;
+    std::vector<Op *> sends;
+    for (size_t size = 0; size < flood_bytes; size += sent.size())
+        sends.push_back(&send(*a, sent, 1));
+    Op &closing = close(*a, a->link());
+    close(*b, b->link());
+    finish(closing);
+    for (Op *sending : sends) {
+        finish(*sending);
+        finish(recv(*b, got.emplace_back(blank(sent.size())), 1));
+        expect_same(got.back(), sent);
+    }
+    finish_all();
+}
+
+TEST_P(Listener, SendsThatArrivedSucceedThoughTheReceiverThenCloses)
+{
+    join(listen());
+    a->paused = true;
+    for (int i = 0; i < 30; i++)
+        send(*a, nothing, 1);
+    for (int i = 0; i < 30; i++)
+        finish(recv(*b, nothing, 1));
+    finish(close(*b, b->link()));
+    a->paused = false;
+    finish_all();
+}
+
+TEST_P(Listener, AServerMaySendAndCloseBeforeItsClientLooks)
+{
+    const Bytes sent = pattern(100);
+    Bytes got = blank(100);
+    dial(*a, listen());
+    a->paused = true;
+    must(accept(next_request()));
+    send_stream(*b, sent);
+    finish(close(*b, b->link()));
+    a->paused = false;
+    finish(recv_stream(*a, got, UCP_STREAM_RECV_FLAG_WAITALL));
+    expect_same(got, sent);
+    finish_all();
+}
+
 TEST_P(Listener, AClientMayGiveUpBeforeTheAccept)
 {
     SocketAddress server = listen();
