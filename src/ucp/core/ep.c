@@ -88,19 +88,14 @@ void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status)
     ucp_ep_put(ep);
 }
 
-static ucs_status_t check_params(const ucp_ep_params_t *params)
+static unsigned err_mode_of(const ucp_ep_params_t *params, unsigned fallback)
 {
-    unsigned mode = UCP_PARAM(params, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE, err_mode, 0);
-
-    if (mode > UCP_ERR_HANDLING_MODE_FAILOVER) {
-        return ucp_refuse("%u is not an error handling mode", mode);
-    }
-    return UCS_OK;
+    return UCP_PARAM(params, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE, err_mode, fallback);
 }
 
 static void apply_params(ucp_ep_t *ep, const ucp_ep_params_t *params)
 {
-    ep->err_mode = UCP_PARAM(params, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE, err_mode, ep->err_mode);
+    ep->err_mode = err_mode_of(params, ep->err_mode);
     ep->err_handler =
         UCP_PARAM(params, UCP_EP_PARAM_FIELD_ERR_HANDLER, err_handler, ep->err_handler);
     if (params->field_mask & UCP_EP_PARAM_FIELD_USER_DATA) {
@@ -129,16 +124,17 @@ static ucs_status_t create_by_address(ucp_worker_t *worker, const ucp_ep_params_
         return status;
     }
 
-    uint64_t connection = peer->next_connection++;
     unsigned flags = UCP_PARAM(params, UCP_EP_PARAM_FIELD_FLAGS, flags, 0);
     int is_paired = peer->id == worker->id && (flags & UCP_EP_PARAMS_FLAGS_NO_LOOPBACK);
-    if (is_paired) {
-        /* Two of these in turn pair with each other, under numbers that no others use. */
-        peer->next_connection--;
-        connection = UCS_BIT(62) | peer->next_pair++;
-    }
+    uint64_t connection;
+    ucp_ep_t *ep;
 
-    ucp_ep_t *ep = ucp_ep_search(peer, connection);
+    /* A number may be in use over another lane, or over a link that is failing. */
+    do {
+        /* Two paired ones in turn meet each other, under numbers that no others use. */
+        connection = is_paired ? UCS_BIT(62) | peer->next_pair++ : peer->next_connection++;
+        ep = ucp_ep_search(peer, connection);
+    } while (ep != NULL && (ep->flags & (UCP_EP_USER | UCP_EP_CLOSING)));
     if (ep == NULL && (ep = ucp_ep_new(peer, connection)) == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
@@ -164,11 +160,14 @@ static ucs_status_t create(ucp_worker_t *worker, const ucp_ep_params_t *params, 
 
 ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, ucp_ep_h *ep_p)
 {
-    ucs_status_t status = check_params(params);
     ucp_ep_t *ep = NULL;
 
+    if (params == NULL || err_mode_of(params, 0) > UCP_ERR_HANDLING_MODE_FAILOVER) {
+        return ucp_refuse("ucp_ep_create needs parameters, with a known error handling mode");
+    }
     ucp_worker_lock(worker);
-    if (status == UCS_OK && (status = create(worker, params, &ep)) == UCS_OK && ep != NULL) {
+    ucs_status_t status = create(worker, params, &ep);
+    if (status == UCS_OK && ep != NULL) {
         ep->flags |= UCP_EP_USER;
         apply_params(ep, params);
         ucp_stream_note_ready(ep);
@@ -184,11 +183,10 @@ ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t *params)
                               UCP_EP_PARAM_FIELD_CONN_REQUEST)) {
         return ucp_refuse_ptr("an endpoint's peer cannot be changed");
     }
-
-    ucs_status_t status = check_params(params);
-    ucp_worker_lock(ep->worker);
-    if (status == UCS_OK) {
-        apply_params(ep, params);
+    if (err_mode_of(params, ep->err_mode) != ep->err_mode) {
+        return ucp_refuse_ptr("an endpoint's error handling mode cannot be changed");
     }
-    return ucp_worker_leave(ep->worker, UCS_STATUS_PTR(status));
+    ucp_worker_lock(ep->worker);
+    apply_params(ep, params);
+    return ucp_worker_leave(ep->worker, NULL);
 }

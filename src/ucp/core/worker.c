@@ -124,6 +124,10 @@ static void init_empty(ucp_worker_t *worker, ucp_context_t *context)
 ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t *params,
                                ucp_worker_h *worker_p)
 {
+    if (params == NULL) {
+        return ucp_refuse("ucp_worker_create needs parameters");
+    }
+
     ucp_worker_t *worker = calloc(1, sizeof(*worker));
     ucs_status_t status;
 

@@ -80,6 +80,10 @@ static void destroy(ucp_mem_t *memory)
 ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *params,
                          ucp_mem_h *memh_p)
 {
+    if (params == NULL) {
+        return ucp_refuse("ucp_mem_map needs parameters");
+    }
+
     void *address = UCP_PARAM(params, UCP_MEM_MAP_PARAM_FIELD_ADDRESS, address, NULL);
     unsigned flags = UCP_PARAM(params, UCP_MEM_MAP_PARAM_FIELD_FLAGS, flags, 0);
     ucs_status_t status = check_params(params, address, flags);

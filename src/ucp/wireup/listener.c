@@ -88,13 +88,14 @@ ucs_status_t ucp_listener_create(ucp_worker_h worker, const ucp_listener_params_
 {
     ucp_listener_t settings = {.worker = worker};
 
+    if (params == NULL ||
+        UCP_PARAM(params, UCP_LISTENER_PARAM_FIELD_SOCK_ADDR, sockaddr.addr, NULL) == NULL) {
+        return ucp_refuse("a listener needs a socket address");
+    }
     settings.on_accept = UCP_PARAM(params, UCP_LISTENER_PARAM_FIELD_ACCEPT_HANDLER, accept_handler,
                                    settings.on_accept);
     settings.on_request =
         UCP_PARAM(params, UCP_LISTENER_PARAM_FIELD_CONN_HANDLER, conn_handler, settings.on_request);
-    if (UCP_PARAM(params, UCP_LISTENER_PARAM_FIELD_SOCK_ADDR, sockaddr.addr, NULL) == NULL) {
-        return ucp_refuse("a listener needs a socket address");
-    }
     if ((settings.on_accept.cb == NULL) == (settings.on_request.cb == NULL)) {
         return ucp_refuse("a listener needs either a connection handler or an accept handler");
     }

@@ -435,6 +435,28 @@ TEST_P(Context, BadParametersAreRefused)
     transfer(*a, *b);
 }
 
+TEST_P(Context, MissingParametersAreRefused)
+{
+    ucp_worker_h worker = nullptr;
+    ucp_ep_h ep = nullptr;
+    ucp_listener_h listener = nullptr;
+    ucp_mem_h memory = nullptr;
+    expect_error(ucp_worker_create(a->context(), nullptr, &worker));
+    expect_error(ucp_ep_create(a->worker(), nullptr, &ep));
+    expect_error(ucp_listener_create(a->worker(), nullptr, &listener));
+    expect_error(ucp_mem_map(a->context(), nullptr, &memory));
+}
+
+TEST_P(Context, AnEndpointKeepsItsErrorMode)
+{
+    ucp_ep_params_t params{};
+    params.field_mask = UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE;
+    params.err_mode = options.err_mode;
+    must(wait(ucp_ep_modify_nb(a->ep(), &params)));
+    params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+    expect_error(wait(ucp_ep_modify_nb(a->ep(), &params)));
+}
+
 INSTANTIATE_TEST_SUITE_P(Ucp, Context, paths("self shm tcp veth"), path_name);
 
 class Choice : public UcpTest
@@ -455,6 +477,20 @@ TEST_P(Choice, SharedMemoryIsPreferredUnlessTheAddressIsForTheNetwork)
     ucp_worker_release_address(other.worker(), attr.address);
     transfer(*a, other);
     expect_text(transports_of(a->ep()), "tcp ");
+}
+
+TEST_P(Choice, EachAddressOfOneWorkerGivesItsOwnEndpoint)
+{
+    ucp_ep_h first = a->ep();
+    ucp_worker_attr_t attr{};
+    attr.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS;
+    attr.address_flags = UCP_WORKER_ADDRESS_FLAG_NET_ONLY;
+    must(ucp_worker_query(b->worker(), &attr));
+    a->connect(bytes_at(attr.address, attr.address_length));
+    ucp_worker_release_address(b->worker(), attr.address);
+    ASSERT_NE(a->ep(), first);
+    expect_text(transports_of(a->ep()), "tcp ");
+    transfer(*a, *b);
 }
 
 INSTANTIATE_TEST_SUITE_P(Ucp, Choice, paths("tcp_and_shm"), path_name);
