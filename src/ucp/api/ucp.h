@@ -144,7 +144,7 @@ void ucp_context_print_info(ucp_context_h context, FILE *stream);
  */
 
 typedef enum {
-    UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK = UCS_BIT(0) /* no warning about unfreed requests */
+    UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK = UCS_BIT(0) /* always so */
 } ucp_worker_flags_t;
 
 enum ucp_worker_params_field {
@@ -163,7 +163,7 @@ typedef struct ucp_worker_params {
     uint64_t field_mask;
     ucs_thread_mode_t thread_mode; /* SINGLE by default */
     ucs_cpu_set_t cpu_mask;        /* where the worker will run; a hint for placing its memory */
-    unsigned events;               /* ucp_wakeup_event_t; all of them by default */
+    unsigned events;               /* ucp_wakeup_event_t; only EDGE changes anything */
     void *user_data;               /* the epoll data that goes with event_fd */
     int event_fd;   /* the caller's epoll set, to use instead of ucp_worker_get_efd */
     uint64_t flags; /* ucp_worker_flags_t */
@@ -253,7 +253,7 @@ enum ucp_dt_type {
     UCP_DATATYPE_CONTIG = 0,
     UCP_DATATYPE_STRIDED = 1, /* reserved */
     UCP_DATATYPE_IOV = 2,
-    UCP_DATATYPE_SGL = 4,
+    UCP_DATATYPE_SGL = 4, /* refused */
     UCP_DATATYPE_GENERIC = 7,
     UCP_DATATYPE_SHIFT = 3, /* the width of the class */
     UCP_DATATYPE_CLASS_MASK = UCS_MASK(UCP_DATATYPE_SHIFT)
@@ -368,7 +368,8 @@ typedef enum {
     /* Never return NULL. The callback may then run inside the call. */
     UCP_OP_ATTR_FLAG_NO_IMM_CMPL = UCS_BIT(16),
     UCP_OP_ATTR_FLAG_FAST_CMPL = UCS_BIT(17), /* a hint: free the buffer soon */
-    /* Finish inside the call, or fail with UCS_ERR_NO_RESOURCE. */
+    /* Finish inside the call, or fail with UCS_ERR_NO_RESOURCE. A flush, a close, and the receive
+     * of a probed or an active message may still return a request. */
     UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL = UCS_BIT(18),
     UCP_OP_ATTR_FLAG_MULTI_SEND = UCS_BIT(19) /* a hint: more operations follow */
 } ucp_op_attr_t;
@@ -400,8 +401,9 @@ typedef struct {
 /* UCS_INPROGRESS, or how the request ended. It makes no progress. */
 ucs_status_t ucp_request_check_status(void *request);
 
-/* Ends a tag receive that has not matched with UCS_ERR_CANCELED, running its callback before
- * this returns. Other requests run their course. Either way the request must still be freed. */
+/* Ends a tag receive that has not matched, or a stream receive, with UCS_ERR_CANCELED, running its
+ * callback before this returns. Stream bytes that it has stay in its buffer. Other requests run
+ * their course. Either way the request must still be freed. */
 void ucp_request_cancel(ucp_worker_h worker, void *request);
 
 /* Gives a request back. If it is in flight, the operation goes on, but without its callback. */
@@ -525,7 +527,7 @@ typedef struct ucp_listener_params {
 ucs_status_t ucp_listener_create(ucp_worker_h worker, const ucp_listener_params_t *params,
                                  ucp_listener_h *listener_p);
 
-/* Stops listening. Endpoints that were accepted stay up. */
+/* Stops listening, and rejects and frees unanswered requests. Accepted endpoints stay up. */
 void ucp_listener_destroy(ucp_listener_h listener);
 
 enum ucp_listener_attr_field {
@@ -693,7 +695,8 @@ typedef struct ucp_stream_poll_ep {
     uint8_t reserved[16];
 } ucp_stream_poll_ep_t;
 
-/* Lists endpoints that have unread data. Returns how many, or a negative status. `flags` is 0. */
+/* Lists endpoints that have unread data, each once until more comes or some is read. Returns how
+ * many, or a negative status. `flags` is 0. */
 ssize_t ucp_stream_worker_poll(ucp_worker_h worker, ucp_stream_poll_ep_t *poll_eps, size_t max_eps,
                                unsigned flags);
 
@@ -707,7 +710,7 @@ enum {
     UCP_MEM_MAP_ALLOCATE = UCS_BIT(1), /* the library provides the memory */
     UCP_MEM_MAP_FIXED = UCS_BIT(2),    /* with ALLOCATE: exactly at `address`, a page boundary */
     UCP_MEM_MAP_SYMMETRIC_RKEY = UCS_BIT(3), /* a hint: let peers' keys compare equal */
-    UCP_MEM_MAP_LOCK = UCS_BIT(4)            /* populate and pin the pages now */
+    UCP_MEM_MAP_LOCK = UCS_BIT(4)            /* a hint, which host memory ignores */
 };
 
 /* Rights to a mapping. */
@@ -741,7 +744,8 @@ typedef struct ucp_mem_map_params {
 ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *params,
                          ucp_mem_h *memh_p);
 
-/* Ends a mapping and voids its keys. Memory that the library allocated is freed. */
+/* Ends a mapping, and frees memory that the library allocated. Its keys must not be used again:
+ * only an access that goes as a message is sure to be refused. */
 ucs_status_t ucp_mem_unmap(ucp_context_h context, ucp_mem_h memh);
 
 /* Gives the region's bounds, which is how to find allocated memory. */

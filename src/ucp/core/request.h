@@ -17,11 +17,11 @@ enum {
     UCP_REQUEST_AWAITS = UCS_BIT(4),     /* once sent, it waits for the peer */
     UCP_REQUEST_EAGER = UCS_BIT(5),      /* never an offer */
     UCP_REQUEST_RENDEZVOUS = UCS_BIT(6), /* always an offer; once started, is one */
-    UCP_REQUEST_OWNS_COPY = UCS_BIT(7), /* frees send.copy when it ends */
-    UCP_REQUEST_GUARDED = UCS_BIT(8),  /* reads memory under send.guard, which may be unmapped */
-    UCP_REQUEST_TAKEOVER = UCS_BIT(9), /* a get that we can do without its target */
-    UCP_REQUEST_CLOSES = UCS_BIT(10),  /* a flush after which its endpoint goes */
-    UCP_REQUEST_FENCED = UCS_BIT(11) /* the peer's fence has seen the queue up to here */
+    UCP_REQUEST_OWNS_COPY = UCS_BIT(7),  /* frees send.copy when it ends */
+    UCP_REQUEST_GUARDED = UCS_BIT(8),    /* reads memory under send.guard, which may be unmapped */
+    UCP_REQUEST_TAKEOVER = UCS_BIT(9),   /* a get that we can do without its target */
+    UCP_REQUEST_CLOSES = UCS_BIT(10),    /* a flush after which its endpoint goes */
+    UCP_REQUEST_FENCED = UCS_BIT(11)     /* the peer's fence has seen the queue up to here */
 };
 
 /* Which callback it takes. */
