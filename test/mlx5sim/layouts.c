@@ -9,16 +9,25 @@
 
 #ifdef KERNEL_IFC
 typedef uint8_t u8;
-#define BIT(n)     (1UL << (n))
-#define BIT_ULL(n) (1ULL << (n))
+#define BIT(n)                         (1UL << (n))
+#define BIT_ULL(n)                     (1ULL << (n))
+#define DECLARE_FLEX_ARRAY(type, name) type name[0]
 #include KERNEL_IFC
 
-#define KERNEL(layout) struct mlx5_ifc_##layout##_bits
+#define KERNEL(layout)       struct mlx5_ifc_##layout##_bits
+#define WIDTH(layout, field) sizeof(((KERNEL(layout) *)0)->field)
+/* A field's last bit is its lowest. Later kernels give this one a further high bit. */
+#define HAS_GROWN(name) ((name) == ifc_mkc_log_page_size && WIDTH(mkc, log_page_size) == 6)
 #define SAME_FIELD(layout, field, offset, width)                                                   \
-    _Static_assert(offsetof(KERNEL(layout), field) == (offset) &&                                  \
-                       sizeof(((KERNEL(layout) *)0)->field) == (width),                            \
+    _Static_assert(offsetof(KERNEL(layout), field) + WIDTH(layout, field) == (offset) + (width) && \
+                       WIDTH(layout, field) == (width) + HAS_GROWN(ifc_##layout##_##field),        \
                    #layout "." #field);
-#define SAME_SIZE(layout, bits) _Static_assert(sizeof(KERNEL(layout)) == (bits), #layout);
+/* Later kernels add an optional extension to this one. */
+#define MAY_GROW(layout) __builtin_types_compatible_p(KERNEL(layout), KERNEL(query_qp_out))
+#define SAME_SIZE(layout, bits)                                                                    \
+    _Static_assert(MAY_GROW(layout) ? sizeof(KERNEL(layout)) >= (bits)                             \
+                                    : sizeof(KERNEL(layout)) == (bits),                            \
+                   #layout);
 
 UCT_MLX5_KERNEL_FIELDS(SAME_FIELD)
 UCT_MLX5_KERNEL_LAYOUTS(SAME_SIZE)
