@@ -138,7 +138,9 @@ static UCS_F_ALWAYS_INLINE void copy_plain(const access_t *access, size_t length
 
     count_access(access->ep->peer, access->direction, length);
     if (!is_read) {
+        /* A put may be answered by a put, which progress does not see as work. */
         uct_iface_expect_reply(access->ep->peer->lane->iface);
+        access->ep->worker->idle_since = 0;
     }
     ucs_copy(is_read ? access->buffer : remote, is_read ? remote : access->buffer, length);
 }

@@ -37,6 +37,16 @@ static inline void ucs_cpu_relax(void)
 #endif
 }
 
+/* Keeps a polling loop from running ahead of its load, at less cost than a pause. */
+static inline void ucs_cpu_stop_speculation(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_lfence();
+#else
+    ucs_cpu_relax();
+#endif
+}
+
 /* GCC's builtin only reads, unless it is told that every target CPU has this instruction. */
 static inline void ucs_cpu_prefetch_for_write(const void *address)
 {

@@ -348,7 +348,7 @@ unsigned uct_shm_progress(void *arg)
     }
     if (iface->super.pauses > 0) {
         iface->super.pauses--;
-        ucs_cpu_relax();
+        ucs_cpu_stop_speculation();
     }
     return 0;
 }
