@@ -2,6 +2,7 @@
 #include <ucp/rma/rma.h>
 
 #include <ucp/proto/rendezvous.h>
+#include <ucs/sys/sys.h>
 #include <ucs/time/time.h>
 
 /* From these sizes it pays to have the kernel copy, and to offer the target a share of a memcpy. */
@@ -141,6 +142,8 @@ static UCS_F_ALWAYS_INLINE void copy_plain(const access_t *access, size_t length
         /* A put may be answered by a put, which progress does not see as work. */
         uct_iface_expect_reply(access->ep->peer->lane->iface);
         access->ep->worker->idle_since = 0;
+        ucs_cpu_prefetch_for_write(remote);
+        ucs_cpu_prefetch_for_write((char *)remote + length - 1);
     }
     ucs_copy(is_read ? access->buffer : remote, is_read ? remote : access->buffer, length);
 }
