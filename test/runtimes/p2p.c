@@ -38,6 +38,19 @@ static void check_sizes(void)
     }
 }
 
+/* Past the rendezvous threshold of every transport. */
+static void check_rendezvous(void)
+{
+    enum {
+        COUNT = 600000
+    };
+    static int huge_out[COUNT], huge_in[COUNT];
+
+    MPI_Sendrecv(fill(huge_out, COUNT, rank), COUNT, MPI_INT, right, 0, fill(huge_in, COUNT, -1),
+                 COUNT, MPI_INT, left, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    CHECK(holds(huge_in, COUNT, left));
+}
+
 /* Small messages must not overtake the large ones among them. */
 static void check_order(void)
 {
@@ -139,6 +152,7 @@ void check_point_to_point(void)
     check_derived_types(LARGE / 3);
     check_probes(3);
     check_probes(LARGE);
+    check_rendezvous();
     check_cancel();
     check_late_wildcards();
 }
