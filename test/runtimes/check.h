@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #define CHECK(condition) check((condition), #condition, __FILE__, __LINE__)
-#define LARGE            100000 /* ints; well into rendezvous */
+#define LARGE            100000 /* ints; many fragments */
 
 extern int rank, ranks, left, right;
 
