@@ -29,34 +29,9 @@ static inline ucs_time_t ucs_time_from_nsec(double nsec)
     return nsec > 0 ? (ucs_time_t)nsec : 0;
 }
 
-static inline ucs_time_t ucs_time_from_usec(double usec)
-{
-    return ucs_time_from_nsec(usec * UCS_NSEC_PER_USEC);
-}
-
-static inline ucs_time_t ucs_time_from_msec(double msec)
-{
-    return ucs_time_from_nsec(msec * UCS_NSEC_PER_MSEC);
-}
-
 static inline ucs_time_t ucs_time_from_sec(double sec)
 {
     return ucs_time_from_nsec(sec * UCS_NSEC_PER_SEC);
-}
-
-static inline double ucs_time_to_usec(ucs_time_t time)
-{
-    return (double)time / UCS_NSEC_PER_USEC;
-}
-
-static inline double ucs_time_to_msec(ucs_time_t time)
-{
-    return (double)time / UCS_NSEC_PER_MSEC;
-}
-
-static inline double ucs_time_to_sec(ucs_time_t time)
-{
-    return (double)time / UCS_NSEC_PER_SEC;
 }
 
 static inline struct timespec ucs_time_to_timespec(ucs_time_t time)

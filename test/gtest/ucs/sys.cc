@@ -14,11 +14,10 @@ namespace
 TEST(Time, ConversionsRoundAndSaturate)
 {
     EXPECT_EQ(1500000000ul, ucs_time_from_sec(1.5));
-    EXPECT_EQ(290ul, ucs_time_from_usec(0.29));
-    EXPECT_DOUBLE_EQ(2.5, ucs_time_to_msec(ucs_time_from_usec(2500)));
+    EXPECT_EQ(290ul, ucs_time_from_sec(0.29e-6));
     EXPECT_EQ(0ul, ucs_time_from_sec(-1));
     EXPECT_EQ(0ul, ucs_time_from_sec(NAN));
-    EXPECT_EQ(UCS_TIME_INFINITY, ucs_time_from_msec(INFINITY));
+    EXPECT_EQ(UCS_TIME_INFINITY, ucs_time_from_sec(INFINITY));
     EXPECT_EQ(UCS_TIME_INFINITY, ucs_time_deadline(UCS_TIME_INFINITY - 1));
 }
 
