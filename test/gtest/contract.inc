@@ -14,6 +14,7 @@ test_gtest_ucp_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 test_gtest_ucp_tests_LDADD = test/gtest/libcommon.la src/ucp/libucp.la src/ucs/libucs.la $(GTEST_LIBS)
 test_gtest_ucp_tests_SOURCES = \
     test/gtest/ucp/am.cc \
+    test/gtest/ucp/chaos.cc \
     test/gtest/ucp/close.cc \
     test/gtest/ucp/context.cc \
     test/gtest/ucp/datatype.cc \
