@@ -11,6 +11,11 @@ static ucp_ep_key_t key_of(const ucp_peer_t *peer, uint64_t connection)
     return (ucp_ep_key_t){connection & UCP_CONNECTION_DIALLED ? 0 : peer->id, connection};
 }
 
+static unsigned hash_of(ucp_ep_key_t key)
+{
+    return (key.worker + key.connection) * 0x9e3779b97f4a7c15ull >> 32;
+}
+
 ucp_ep_t *ucp_ep_new(ucp_peer_t *peer, uint64_t connection)
 {
     ucp_ep_t *ep = calloc(1, sizeof(*ep));
@@ -19,7 +24,8 @@ ucp_ep_t *ucp_ep_new(ucp_peer_t *peer, uint64_t connection)
         return NULL;
     }
     ep->key = key_of(peer, connection);
-    HASH_ADD(hh, peer->worker->eps_by_connection, key, sizeof(ep->key), ep);
+    HASH_ADD_BYHASHVALUE(hh, peer->worker->eps_by_connection, key, sizeof(ep->key),
+                         hash_of(ep->key), ep);
     if (ep->hh.tbl == NULL) {
         free(ep);
         return NULL;
@@ -43,7 +49,7 @@ ucp_ep_t *ucp_ep_search(ucp_peer_t *peer, uint64_t connection)
     ucp_ep_key_t key = key_of(peer, connection);
     ucp_ep_t *ep;
 
-    HASH_FIND(hh, peer->worker->eps_by_connection, &key, sizeof(key), ep);
+    HASH_FIND_BYHASHVALUE(hh, peer->worker->eps_by_connection, &key, sizeof(key), hash_of(key), ep);
     if (ep != NULL && ep->peer == peer) {
         peer->last_ep = ep;
     }

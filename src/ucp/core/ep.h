@@ -9,7 +9,6 @@
 
 /* Marks a connection made by socket address. Its two ends differ in the lowest bit. */
 #define UCP_CONNECTION_DIALLED UCS_BIT(63)
-#define UCP_CONNECTION_NONE    UINT64_MAX
 
 enum {
     UCP_EP_USER = UCS_BIT(0), /* the user made it; otherwise a message from the peer did */

@@ -81,7 +81,8 @@ static int allows_transport(filter_t *filter, uct_component_h component,
     for (unsigned i = 0; i < list->array.count; i++) {
         plain_name(list->array.names[i], name, sizeof(name));
         if (uct_transport_find(component, name) == transport) {
-            is_named = filter->matched[i] = 1;
+            filter->matched[i] = 1;
+            is_named = 1;
         }
     }
     return is_named || list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW_ALL;
@@ -94,7 +95,8 @@ static int allows_device(filter_t *filter, const char *device)
 
     for (unsigned i = 0; i < list->array.count; i++) {
         if (strcasecmp(list->array.names[i], device) == 0) {
-            is_named = filter->matched[i] = 1;
+            filter->matched[i] = 1;
+            is_named = 1;
         }
     }
     return list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW ? is_named : !is_named;

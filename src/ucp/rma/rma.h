@@ -33,9 +33,9 @@ static UCS_F_ALWAYS_INLINE int ucp_rma_is_plain(const ucp_ep_t *ep, uint64_t fea
                                                 size_t length, unsigned rights,
                                                 const ucp_request_param_t *param)
 {
-    return rkey != NULL && rkey->mapping.address != NULL && ep->status == UCS_OK &&
-           !ep->peer->is_fenced && (ep->worker->unlocked_features & feature) &&
-           !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
+    return rkey != NULL && rkey->mapping.address != NULL &&
+           (ep->worker->unlocked_features & feature) && ep->status == UCS_OK &&
+           !ep->peer->is_fenced && !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
            ucp_window_check(&rkey->window, address, length, rights) == UCS_OK;
 }
 

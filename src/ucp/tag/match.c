@@ -70,7 +70,7 @@ static void index_all_posted(ucp_tag_queue_t *queue)
 
 void ucp_tag_posted_index(ucp_tag_queue_t *queue, ucp_tag_posted_t *posted)
 {
-    if (queue->indexes == NULL) {
+    if (queue->num_indexes == 0) {
         index_all_posted(queue);
     } else {
         index_posted(queue, posted);
@@ -94,7 +94,7 @@ ucp_tag_posted_t *ucp_tag_posted_search(ucp_tag_queue_t *queue, uint64_t tag)
 {
     ucp_tag_posted_t *best = NULL;
 
-    if (queue->indexes == NULL) {
+    if (queue->num_indexes == 0) {
         size_t depth = 0;
 
         ucs_list_for_each(best, &queue->list, link) {
