@@ -120,6 +120,7 @@ static UCS_F_ALWAYS_INLINE ucp_tag_arrived_t *ucp_tag_arrived_find(ucp_tag_queue
     }
 
     ucp_tag_arrived_t *first = ucs_list_head(&queue->list, ucp_tag_arrived_t, link);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a message leaves the list before it is freed
     return ucp_tag_matches(first->tag, tag, mask) ? first
                                                   : ucp_tag_arrived_search(queue, tag, mask);
 }
