@@ -29,6 +29,7 @@ typedef struct ucp_recv_desc {
     uint32_t padding; /* bytes of its allocation before it */
     uint8_t flags;
     uint8_t is_pooled;
+    uint8_t is_removed;  /* a tagged message, by a probe */
     ucs_status_t status; /* an error if it was cut off */
 } ucp_desc_t;
 

@@ -27,6 +27,10 @@ ucs_status_t ucp_dt_iter_init_other(ucp_dt_iter_t *iter, const void *buffer, siz
                            ? generic->ops.start_pack(generic->context, buffer, count)
                            : generic->ops.start_unpack(generic->context, (void *)buffer, count);
         iter->length = generic->ops.packed_size(iter->buffer);
+    } else if (type == UCP_DATATYPE_CONTIG) {
+        return ucp_dt_element_size(datatype) == 0
+                   ? UCS_OK
+                   : ucp_refuse("the buffer of %zu elements is NULL", count);
     } else {
         return ucp_refuse("datatype 0x%lx is not contiguous, an IOV with entries, or generic",
                           datatype);
@@ -141,6 +145,11 @@ ucs_status_t ucp_dt_query(ucp_datatype_t datatype, ucp_datatype_attr_t *attr)
     }
     if (!ucp_dt_is_contig(datatype) && buffer == NULL) {
         return ucp_refuse("the size of datatype 0x%lx cannot be known without a buffer", datatype);
+    }
+
+    if (ucp_dt_is_contig(datatype)) {
+        attr->packed_size = count * ucp_dt_element_size(datatype);
+        return UCS_OK;
     }
 
     ucs_status_t status = ucp_dt_iter_init(&iter, buffer, count, datatype, UCP_DT_PACK);

@@ -39,6 +39,13 @@ static UCS_F_ALWAYS_INLINE int ucp_dt_is_contig(ucp_datatype_t datatype)
     return (datatype & UCP_DATATYPE_CLASS_MASK) == UCP_DATATYPE_CONTIG;
 }
 
+/* Contiguous, and with somewhere for its bytes to be. */
+static UCS_F_ALWAYS_INLINE int ucp_dt_is_plain(ucp_datatype_t datatype, const void *buffer,
+                                               size_t count)
+{
+    return ucp_dt_is_contig(datatype) && (ucs_likely(buffer != NULL) || count == 0);
+}
+
 static UCS_F_ALWAYS_INLINE size_t ucp_dt_element_size(ucp_datatype_t datatype)
 {
     return datatype >> UCP_DATATYPE_SHIFT;
@@ -62,7 +69,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_dt_iter_init(ucp_dt_iter_t *iter, co
                                                          size_t count, ucp_datatype_t datatype,
                                                          ucp_dt_direction_t direction)
 {
-    if (ucs_unlikely(!ucp_dt_is_contig(datatype))) {
+    if (ucs_unlikely(!ucp_dt_is_plain(datatype, buffer, count))) {
         return ucp_dt_iter_init_other(iter, buffer, count, datatype, direction);
     }
     ucp_dt_iter_init_bytes(iter, buffer, count * ucp_dt_element_size(datatype));

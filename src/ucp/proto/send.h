@@ -80,7 +80,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_send_direct(ucp_ep_t *ep, ucp_ki
     unsigned now = param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL ? UCT_LINK_NOW : 0;
     ucp_peer_t *peer = ep->peer;
 
-    if (ucs_unlikely(!ucp_dt_is_contig(datatype) || length >= peer->direct_below ||
+    if (ucs_unlikely(!ucp_dt_is_plain(datatype, buffer, count) || length >= peer->direct_below ||
                      ep->status != UCS_OK)) {
         return UCP_SEND_DECLINED;
     }

@@ -245,7 +245,7 @@ static ucs_status_ptr_t access_any(const access_t *access, const ucp_request_par
 
     int is_local =
         ucp_rma_may_bypass(ep) && ep->peer->link != NULL && ep->peer->link->ops->copy != NULL;
-    if (ucp_dt_is_contig(datatype) && length > 0 && rkey != NULL &&
+    if (ucp_dt_is_plain(datatype, access->buffer, access->count) && length > 0 && rkey != NULL &&
         ucp_window_check(&rkey->window, access->address, length, right_for(access->direction)) ==
             UCS_OK) {
         if ((is_local && copy_within_host(access, length)) ||
@@ -283,7 +283,8 @@ static UCS_F_ALWAYS_INLINE int try_plain(const access_t *access, const ucp_reque
     ucp_datatype_t datatype = ucp_param_datatype(param);
     size_t length = access->count * ucp_dt_element_size(datatype);
 
-    if (ucs_unlikely(!ucp_dt_is_contig(datatype) || length >= MIN_SHARED_COPY ||
+    if (ucs_unlikely(!ucp_dt_is_plain(datatype, access->buffer, access->count) ||
+                     length >= MIN_SHARED_COPY ||
                      !ucp_rma_is_plain(access->ep, UCP_FEATURE_RMA, access->rkey, access->address,
                                        length, right_for(access->direction), param))) {
         return 0;

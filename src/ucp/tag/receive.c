@@ -60,6 +60,7 @@ static void keep_unexpected(ucp_peer_t *peer, const ucp_message_t *message, ucp_
     }
     desc->length = message->length;
     desc->sync = sync;
+    desc->is_removed = 0;
     if (message->form != UCP_FORM_WHOLE || sync != UCP_ID_NONE) {
         desc->peer = ucp_peer_hold(peer);
     }
@@ -234,7 +235,7 @@ ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t coun
 
     if (ucs_unlikely(!(worker->unlocked_features & UCP_FEATURE_TAG) ||
                      worker->unexpected.length > 0 || ucp_tag_posted_needs_index(&worker->posted) ||
-                     !ucp_dt_is_contig(datatype) ||
+                     !ucp_dt_is_plain(datatype, buffer, count) ||
                      (param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) ||
                      (worker->requests.freelist == NULL &&
                       !(param->op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST)))) {
@@ -263,6 +264,7 @@ ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t
         if (remove) {
             ucp_tag_arrived_remove(&worker->unexpected, &desc->arrived);
             ucs_list_add_tail(&worker->held_descs, &desc->link);
+            desc->is_removed = 1;
         }
     }
     return ucp_worker_leave(worker, desc);
@@ -271,7 +273,7 @@ ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t
 ucs_status_ptr_t ucp_tag_msg_recv_nbx(ucp_worker_h worker, void *buffer, size_t count,
                                       ucp_tag_message_h desc, const ucp_request_param_t *param)
 {
-    if (desc == NULL) {
+    if (desc == NULL || !desc->is_removed) {
         return ucp_refuse_ptr("ucp_tag_msg_recv needs a message that a probe has removed");
     }
 

@@ -194,6 +194,24 @@ TEST_P(Tag, TheBufferIsFreeOnceTheSendCompletes)
     }
 }
 
+TEST_P(Tag, ANullBufferOrAnUnremovedMessageIsRefused)
+{
+    const ucp_request_param_t param{};
+    ucp_tag_recv_info_t info{};
+    Bytes sent = pattern(8), got = blank(8);
+    send(*a, sent, 1);
+    wait_for_arrival(*b, 1);
+
+    ucp_tag_message_h message = ucp_tag_probe_nb(b->worker(), 1, exact, 0, &info);
+    for (void *result : {ucp_tag_msg_recv_nbx(b->worker(), got.data(), 8, message, &param),
+                         ucp_tag_recv_nbx(b->worker(), nullptr, 8, 1, exact, &param),
+                         ucp_tag_send_nbx(a->ep(), nullptr, 8, 1, &param)})
+        EXPECT_EQ(UCS_PTR_STATUS(result), UCS_ERR_INVALID_PARAM);
+    recv(*b, got, 1);
+    finish_all();
+    expect_same(got, sent);
+}
+
 TEST_P(Tag, AProbeLeavesTheMessage)
 {
     ucp_tag_recv_info_t info{};
