@@ -26,7 +26,7 @@ PKG_CHECK_MODULES([GTEST], [gtest], [], [AC_MSG_NOTICE([without googletest, make
 m4_include([src/tools/perf/configure.m4])
 
 AC_CHECK_HEADER([infiniband/mlx5dv.h], [have_mlx5=yes],
-                [AC_MSG_NOTICE([without rdma-core's headers, mlx5sim is not built])])
+                [AC_MSG_NOTICE([without rdma-core's headers, RDMA and mlx5sim are not built])])
 AM_CONDITIONAL([HAVE_MLX5], [test "x$have_mlx5" = xyes])
 
 AC_CONFIG_FILES([Makefile])

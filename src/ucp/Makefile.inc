@@ -36,6 +36,8 @@ src_ucp_libucp_la_SOURCES = \
     src/ucp/proto/copy.c \
     src/ucp/proto/inflow.c \
     src/ucp/proto/inflow.h \
+    src/ucp/proto/rails.c \
+    src/ucp/proto/rails.h \
     src/ucp/proto/receive.c \
     src/ucp/proto/rendezvous.c \
     src/ucp/proto/rendezvous.h \
@@ -43,6 +45,7 @@ src_ucp_libucp_la_SOURCES = \
     src/ucp/proto/send.h \
     src/ucp/proto/wire.h \
     src/ucp/rma/atomic.c \
+    src/ucp/rma/device.c \
     src/ucp/rma/flush.c \
     src/ucp/rma/memory.c \
     src/ucp/rma/memory.h \

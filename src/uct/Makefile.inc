@@ -12,9 +12,11 @@ src_uct_libuct_la_SOURCES = \
     src/uct/base/cm.h \
     src/uct/base/component.c \
     src/uct/base/config.c \
+    src/uct/base/device.h \
     src/uct/base/ep.c \
     src/uct/base/ep.h \
     src/uct/base/ep_am.c \
+    src/uct/base/ep_device.c \
     src/uct/base/ep_rma.c \
     src/uct/base/iface.c \
     src/uct/base/iface.h \
@@ -22,6 +24,7 @@ src_uct_libuct_la_SOURCES = \
     src/uct/base/link.h \
     src/uct/base/md.c \
     src/uct/base/md.h \
+    src/uct/base/module.c \
     src/uct/base/region.c \
     src/uct/base/region.h \
     src/uct/base/segment.c \
@@ -39,3 +42,4 @@ src_uct_libuct_la_SOURCES = \
     src/uct/shm/wakeup.c
 
 include src/uct/tcp/Makefile.inc
+include src/uct/ib/Makefile.inc

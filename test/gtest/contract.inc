@@ -11,7 +11,7 @@ test_gtest_libcommon_la_SOURCES = \
 
 check_PROGRAMS += test/gtest/ucp_tests
 test_gtest_ucp_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
-test_gtest_ucp_tests_LDADD = test/gtest/libcommon.la src/ucp/libucp.la src/ucs/libucs.la $(GTEST_LIBS)
+test_gtest_ucp_tests_LDADD = test/gtest/libcommon.la src/ucp/libucp.la src/ucm/libucm.la src/ucs/libucs.la $(GTEST_LIBS)
 test_gtest_ucp_tests_SOURCES = \
     test/gtest/ucp/am.cc \
     test/gtest/ucp/chaos.cc \
@@ -25,6 +25,7 @@ test_gtest_ucp_tests_SOURCES = \
     test/gtest/ucp/memory.cc \
     test/gtest/ucp/peer.cc \
     test/gtest/ucp/process.cc \
+    test/gtest/ucp/rdma.cc \
     test/gtest/ucp/request.cc \
     test/gtest/ucp/rma.cc \
     test/gtest/ucp/stream.cc \

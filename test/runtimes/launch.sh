@@ -26,7 +26,7 @@ program() {
 }
 
 # usage: launcher RUNTIME LAYOUT [NAME]
-# Sets `launch` to the command that starts the ranks. A layout is shm, tcp or hosts, then a count.
+# Sets `launch` to the command that starts the ranks. A layout is shm, tcp, rc or hosts, and a count.
 launcher() {
     local ranks=${2//[a-z]/} list
     launch=("$(tool "$1" "${3:-mpirun}")" -n "$ranks")
@@ -113,6 +113,7 @@ run_on_tern() {
     local ranks=${1//[a-z]/} transport=${1//[0-9]/} settings=()
     shift
     [[ $transport != tcp ]] || settings=("UCX_TLS=tcp,self")
+    [[ $transport != rc ]] || settings=("UCX_TLS=rc,self") transport=rc_verbs
     job env "${settings[@]}" OMPI_MCA_osc=ucx UCX_STATS_DEST="file:$PWD/stats.%p" \
         "$prefix/bin/tern-run" --report "${launch[@]}" "${traced[@]}" "$@"
     expect_mapped "$ranks"

@@ -3,6 +3,7 @@
 #include <tools/info/info.h>
 
 #include <ucs/sys/string.h>
+#include <uct/base/iface.h>
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -181,6 +182,7 @@ static void print_device(const device_t *device, bool with_md)
            device->tl.tl_name, device->tl.dev_name, uct_device_type_names[device->tl.dev_type]);
     if (status == UCS_OK) {
         print_capabilities(&handles.attr);
+        uct_iface_describe(handles.iface, NULL, stdout);
     } else {
         printf("#      < cannot open the interface: %s >\n", ucs_status_string(status));
     }

@@ -79,8 +79,11 @@ static ucs_status_ptr_t close_ep(ucp_ep_t *ep, const ucp_request_param_t *param)
     ep->flags |= UCP_EP_CLOSING;
     ucp_stream_note_ready(ep);
     if (flags & UCP_EP_CLOSE_FLAG_FORCE) {
+        ucp_peer_hold(peer);
         close_now(ep);
-        return ucp_request_needless(worker, param);
+        ucs_status_ptr_t result = ucp_device_drain(peer, param);
+        ucp_peer_put(peer);
+        return result;
     }
 
     if (ep->status != UCS_OK || (peer->link == NULL && ucs_list_is_empty(&peer->queue))) {

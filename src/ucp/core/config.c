@@ -6,8 +6,9 @@
 
 static ucs_config_field_t fields[] = {
     {"TLS", "all",
-     "The transports to use: self, shm and tcp. The names sm, mm, posix, sysv and cma\n"
-     "also select shm. A list that starts with ^ names those to leave out.",
+     "The transports to use: self, shm, rc_verbs and tcp. The names sm, mm, posix, sysv\n"
+     "and cma also select shm, and rc and ib select rc_verbs. A list that starts with ^\n"
+     "names those to leave out.",
      offsetof(ucp_options_t, transports), UCS_CONFIG_TYPE_ALLOW_LIST},
     {"NET_DEVICES", "all",
      "The network devices to use, as ucx_info -d names them. A list that starts with ^\n"
@@ -17,6 +18,8 @@ static ucs_config_field_t fields[] = {
      "From this size, a tagged or active message waits with its sender until the\n"
      "receiver has a place for it.",
      offsetof(ucp_options_t, rendezvous), UCS_CONFIG_TYPE_SCOPED_MEMUNITS},
+    {"MAX_RNDV_RAILS", "2", "How many RDMA ports may share a large message; at most 4 do.",
+     offsetof(ucp_options_t, max_rails), UCS_CONFIG_TYPE_UINT},
     {"MEMTYPE_COPY_ENABLE", "y",
      "Allow copies between host and device memory. UCC sets it; a build that has only\n"
      "host memory makes no such copies.",

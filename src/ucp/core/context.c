@@ -57,6 +57,7 @@ static ucs_status_t create(const ucp_params_t *params, const ucp_config_t *confi
         UCP_PARAM(params, UCP_PARAM_FIELD_REQUEST_CLEANUP, request_cleanup, NULL);
     context->is_shared = UCP_PARAM(params, UCP_PARAM_FIELD_MT_WORKERS_SHARED, mt_workers_shared, 0);
     context->rendezvous = config->options.rendezvous;
+    context->max_rails = ucs_min(ucs_max(config->options.max_rails, 1u), (unsigned)UCP_MAX_RAILS);
     ucp_set_name(context->name, UCP_PARAM(params, UCP_PARAM_FIELD_NAME, name, NULL), context);
     pthread_mutex_init(&context->lock, NULL);
     ucs_list_head_init(&context->memory);

@@ -7,11 +7,13 @@
 #include <uct/base/iface.h>
 
 #define UCP_MAX_LANES 16
+#define UCP_MAX_RAILS 4
 
 typedef struct ucp_options {
     ucs_config_allow_list_t transports;
     ucs_config_allow_list_t net_devices;
     ucs_config_scoped_size_t rendezvous;
+    unsigned max_rails;
     int memtype_copy;
 } ucp_options_t;
 
@@ -44,6 +46,7 @@ typedef struct ucp_context {
     ucp_request_cleanup_callback_t request_cleanup;
     int is_shared;
     ucs_config_scoped_size_t rendezvous;
+    unsigned max_rails;
     char name[UCP_ENTITY_NAME_MAX];
 
     ucp_resource_t resources[UCP_MAX_LANES]; /* best first */

@@ -66,6 +66,9 @@ void ucp_ep_print_info(ucp_ep_h ep, FILE *stream)
                 ep->peer->id, lane->resource->transport->name, lane->resource->devices,
                 ucs_memunits_to_str(lane->limits.whole, whole, sizeof(whole)),
                 ucs_memunits_to_str(lane->limits.rendezvous, rendezvous, sizeof(rendezvous)));
+        if (ep->peer->link != NULL) {
+            uct_iface_describe(&lane->iface->super, ep->peer->link, stream);
+        }
     }
     fputs("#\n", stream);
     ucp_worker_unlock(ep->worker);

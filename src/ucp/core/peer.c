@@ -1,7 +1,7 @@
 /* The life of a peer, and the ways in which its requests end. */
 #include <ucp/core/peer.h>
 
-#include <ucp/proto/send.h>
+#include <ucp/proto/rails.h>
 #include <ucp/rma/rma.h>
 
 #include <stdlib.h>
@@ -96,6 +96,9 @@ static void withdraw_offers(ucp_peer_t *peer)
 {
     if (peer->link != NULL) {
         atomic_fetch_add(ucp_peer_epoch(peer, peer->link->board_out), 1);
+        if (peer->loans != NULL) {
+            __atomic_fetch_add(peer->link->ops->device->beacon(peer->link), 1, __ATOMIC_SEQ_CST);
+        }
     }
 }
 
@@ -216,6 +219,8 @@ void ucp_peer_fail(ucp_peer_t *peer, ucs_status_t status, const char *reason)
     peer->has_lost_data = would_lose_data(peer);
     report(peer, status, reason);
     withdraw_offers(peer);
+    ucp_rails_forget(peer);
+    peer->unconfirmed = NULL;
     peer->status = status;
     peer->link = NULL;
     peer->direct_below = 0;

@@ -5,6 +5,9 @@
 #include <ucp/core/request.h>
 #include <ucp/proto/inflow.h>
 
+typedef struct ucp_loan ucp_loan_t;
+typedef struct ucp_spare_rail ucp_spare_rail_t;
+
 struct ucp_peer {
     uct_link_t *link; /* NULL before a client has connected, and after a failure */
     ucp_lane_t *lane; /* NULL before a client has connected */
@@ -43,6 +46,12 @@ struct ucp_peer {
      * the user is likely to post for it, and it would have to be copied twice.
      */
     int is_sated;
+
+    /* Unused unless the link has a device. */
+    ucp_loan_t *loans;
+    ucp_spare_rail_t *spare_rails;
+    ucp_request_t *unconfirmed; /* in reads, for short puts that no barrier has followed */
+    size_t transfers;           /* requests that the device holds */
 
     ucp_ep_t *last_ep; /* the one that the last message named */
     ucs_list_link_t eps;

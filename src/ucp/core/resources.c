@@ -25,6 +25,7 @@ typedef struct {
     filter_t transports;
     filter_t devices;
     char offered[512];
+    char notes[512]; /* on ports that cannot be offered */
 } selection_t;
 
 /* UCX lets a name start with \ to mean no alias, and end in :aux. Neither matters here. */
@@ -120,6 +121,14 @@ static ucs_status_t read_settings(const ucp_config_t *config, const uct_transpor
     return UCS_OK;
 }
 
+static int offer_device(selection_t *selection, const uct_transport_t *transport, const char *name)
+{
+    ucs_string_append(selection->offered, sizeof(selection->offered), " %s/%s", transport->name,
+                      name);
+    return transport->device_type != UCT_DEVICE_TYPE_NET ||
+           allows_device(&selection->devices, name);
+}
+
 static ucs_status_t choose_devices(selection_t *selection, ucp_resource_t *resource)
 {
     const uct_transport_t *transport = resource->transport;
@@ -136,10 +145,7 @@ static ucs_status_t choose_devices(selection_t *selection, ucp_resource_t *resou
     for (unsigned i = 0; resource->devices != NULL && i < count; i++) {
         const char *name = devices[i].dev_name;
 
-        ucs_string_append(selection->offered, sizeof(selection->offered), " %s/%s", transport->name,
-                          name);
-        if (transport->device_type != UCT_DEVICE_TYPE_NET ||
-            allows_device(&selection->devices, name)) {
+        if (offer_device(selection, transport, name)) {
             ucs_string_append(resource->devices, size, "%s%s", resource->devices[0] ? "," : "",
                               name);
         }
@@ -159,6 +165,58 @@ static void release_resource(ucp_resource_t *resource)
     free(resource->devices);
 }
 
+/* The last lane is left for TCP, which may be all that reaches some peer. */
+static ucs_status_t add_port(ucp_context_t *context, const selection_t *selection,
+                             const ucp_resource_t *model, uct_component_h component,
+                             const char *domain, const char *port)
+{
+    ucp_resource_t resource = {.transport = model->transport, .is_requested = model->is_requested};
+
+    if (context->num_resources >= UCP_MAX_LANES - 1) {
+        return UCS_OK;
+    }
+    ucs_status_t status = read_settings(selection->config, model->transport, &resource.config);
+    if (status == UCS_OK) {
+        resource.devices = strdup(port);
+        status = resource.devices ? uct_md_open(component, domain, NULL, &resource.md)
+                                  : UCS_ERR_NO_MEMORY;
+    }
+    if (status != UCS_OK) {
+        release_resource(&resource);
+        return status;
+    }
+    context->resources[context->num_resources++] = resource;
+    return UCS_OK;
+}
+
+/* Makes a resource of each port. A device that does not open has said why, and is left out. */
+static ucs_status_t choose_ports(ucp_context_t *context, selection_t *selection,
+                                 uct_component_h component, const ucp_resource_t *model,
+                                 int is_allowed)
+{
+    uct_md_resource_desc_t domains[UCT_DEVICE_MAX_DOMAINS];
+    char ports[UCT_DEVICE_MAX_PORTS][UCT_DEVICE_NAME_MAX];
+    unsigned num_domains = component->domains->list(domains);
+    ucs_status_t status = UCS_OK;
+    uct_md_h md;
+
+    for (unsigned i = 0; i < num_domains && status == UCS_OK; i++) {
+        if (uct_md_open(component, domains[i].md_name, NULL, &md) != UCS_OK) {
+            continue;
+        }
+        unsigned count =
+            component->domains->ports(md, ports, selection->notes, sizeof(selection->notes));
+        for (unsigned j = 0; j < count && status == UCS_OK; j++) {
+            if (offer_device(selection, model->transport, ports[j]) && is_allowed) {
+                status =
+                    add_port(context, selection, model, component, domains[i].md_name, ports[j]);
+            }
+        }
+        uct_md_close(md);
+    }
+    return status;
+}
+
 static ucs_status_t consider(ucp_context_t *context, selection_t *selection,
                              uct_component_h component, const uct_transport_t *transport)
 {
@@ -171,9 +229,11 @@ static ucs_status_t consider(ucp_context_t *context, selection_t *selection,
 
     /* A transport that is left out still has devices that UCX_NET_DEVICES may rightly name. */
     if (is_allowed || (status == UCS_OK && selection->devices.list->array.count > 0)) {
-        status = choose_devices(selection, &resource);
+        status = component->domains
+                     ? choose_ports(context, selection, component, &resource, is_allowed)
+                     : choose_devices(selection, &resource);
     }
-    if (status == UCS_OK && is_allowed && resource.devices[0] != '\0' &&
+    if (status == UCS_OK && is_allowed && resource.devices != NULL && resource.devices[0] != '\0' &&
         context->num_resources < UCP_MAX_LANES) {
         status = uct_md_open(component, component->name, NULL, &resource.md);
     }
@@ -209,11 +269,12 @@ static ucs_status_t report(const ucp_context_t *context, const selection_t *sele
     list_unmatched(&selection->transports, "UCX_TLS", missing, sizeof(missing));
     list_unmatched(&selection->devices, "UCX_NET_DEVICES", missing, sizeof(missing));
     if (context->num_resources == 0) {
-        ucs_error("no transport is left to use: %ssee ucx_info -d", missing);
+        ucs_error("no transport is left to use: %s%ssee ucx_info -d", missing, selection->notes);
         return UCS_ERR_NO_DEVICE;
     }
     if (missing[0] != '\0') {
-        ucs_warn("%sgoing on with what there is of%s", missing, selection->offered);
+        ucs_warn("%s%sgoing on with what there is of%s", missing, selection->notes,
+                 selection->offered);
     }
     return UCS_OK;
 }

@@ -181,6 +181,12 @@ static void end_peers(ucp_worker_t *worker)
 
 void ucp_worker_destroy(ucp_worker_h worker)
 {
+    /* No request may end while a device still has its buffer. */
+    for (unsigned i = 0; i < worker->num_lanes; i++) {
+        if (worker->lanes[i].iface->transport->stop != NULL) {
+            worker->lanes[i].iface->transport->stop(worker->lanes[i].iface);
+        }
+    }
     end_peers(worker);
     ucp_listeners_cleanup(worker);
     ucp_wakeup_cleanup(worker);

@@ -1,5 +1,6 @@
 /* Parses each record from a link, and hands it to its protocol. */
 #include <ucp/am/am.h>
+#include <ucp/proto/rails.h>
 #include <ucp/proto/rendezvous.h>
 #include <ucp/rma/rma.h>
 #include <ucp/stream/stream.h>
@@ -44,6 +45,7 @@ static void on_answer(ucp_peer_t *peer, const ucp_message_t *message)
     const ucp_answer_t *answer = message->header;
     ucp_request_t *req = ucp_send_find(peer, answer->request);
 
+    ucp_rails_reclaim(peer, answer->request);
     if (req != NULL) {
         ucp_peer_end_request(req, ucp_wire_status(answer->status));
         ucp_flush_check(peer);

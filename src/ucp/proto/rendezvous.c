@@ -1,5 +1,7 @@
 #include <ucp/proto/rendezvous.h>
 
+#include <ucp/proto/rails.h>
+
 void ucp_rendezvous_answer(ucp_peer_t *peer, ucp_request_t *req, uint64_t request)
 {
     ucp_send_bind(req, NULL);
@@ -36,17 +38,22 @@ void ucp_rendezvous_accept(ucp_peer_t *peer, const ucp_offer_t *offer, ucp_reque
     if (length == 0 || copy_directly(peer, offer, req, length)) {
         req->iter.offset = length;
         ucp_rendezvous_answer(peer, req, offer->request);
-        return;
+    } else if (peer->link == NULL || peer->link->ops->device == NULL ||
+               !ucp_rails_fetch(peer, offer, req, length)) {
+        ucp_rendezvous_pull(peer, req, offer->request, length);
     }
+}
 
+void ucp_rendezvous_pull(ucp_peer_t *peer, ucp_request_t *req, uint64_t offer, size_t length)
+{
     ucp_send_bind(req, NULL);
     if (!ucp_send_name(req)) {
-        ucp_send_answer(peer, offer->request, UCS_ERR_NO_MEMORY);
+        ucp_send_answer(peer, offer, UCS_ERR_NO_MEMORY);
         ucp_request_complete(req, UCS_ERR_NO_MEMORY);
         return;
     }
     req->flags |= UCP_REQUEST_AWAITS;
-    req->send.header.pull = (ucp_pull_t){offer->request, req->id, length};
+    req->send.header.pull = (ucp_pull_t){offer, req->id, length};
     ucp_send_start(peer, req, UCP_KIND_PULL);
 }
 
@@ -55,6 +62,7 @@ void ucp_rendezvous_on_pull(ucp_peer_t *peer, const ucp_message_t *message)
     const ucp_pull_t *pull = message->header;
     ucp_request_t *req = ucp_send_find(peer, pull->offer);
 
+    ucp_rails_reclaim(peer, pull->offer);
     if (req == NULL || !(req->flags & UCP_REQUEST_RENDEZVOUS) || pull->length > req->iter.length) {
         ucp_send_answer(peer, pull->request, UCS_ERR_CONNECTION_RESET);
         return;

@@ -13,6 +13,9 @@ void ucp_rendezvous_accept(ucp_peer_t *peer, const ucp_offer_t *offer, ucp_reque
 /* Completes a receive that has its data, once the answer to the sender's request has left. */
 void ucp_rendezvous_answer(ucp_peer_t *peer, ucp_request_t *req, uint64_t request);
 
+/* Asks the sender for the data of its offer. */
+void ucp_rendezvous_pull(ucp_peer_t *peer, ucp_request_t *req, uint64_t offer, size_t length);
+
 void ucp_rendezvous_on_pull(ucp_peer_t *peer, const ucp_message_t *message);
 
 /* A copy between two processes of one host. */

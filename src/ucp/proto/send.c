@@ -1,5 +1,6 @@
 #include <ucp/proto/send.h>
 
+#include <ucp/proto/rails.h>
 #include <ucp/rma/rma.h>
 
 /* A generic datatype packs at least this much at a time, to spread the cost of its calls. */
@@ -55,6 +56,8 @@ static void write_offer(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t 
     if (peer->link->ops->copy != NULL && req->iter.type == UCP_DATATYPE_CONTIG) {
         offer->source = uct_region_describe(req->iter.buffer, req->iter.length);
         offer->epoch = atomic_load(ucp_peer_epoch(peer, peer->link->board_out));
+    } else if (peer->link->ops->device != NULL) {
+        ucp_rails_lend(peer, req, offer);
     }
 }
 
@@ -129,6 +132,8 @@ static ucs_status_t send_first(ucp_peer_t *peer, ucp_request_t *req)
     }
     if (status != UCS_ERR_NO_RESOURCE) {
         account_start(peer, req, form);
+    } else {
+        ucp_rails_reclaim(peer, req->id);
     }
     return status;
 }

@@ -10,7 +10,7 @@
 #ifndef UCP_PROTO_WIRE_H
 #define UCP_PROTO_WIRE_H
 
-#include <uct/base/link.h>
+#include <ucp/core/context.h>
 
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -51,8 +51,20 @@ enum {
 typedef struct {
     uint64_t length;
     uint64_t request;
-    uct_region_t source; /* address 0 unless it is contiguous */
-    uint64_t epoch;      /* of the sender's board when the offer was made */
+    union {
+        struct {
+            uct_region_t source; /* address 0 unless it is contiguous */
+            uint64_t epoch;      /* of the sender's board when the offer was made */
+        };
+        /* On a link that has a device. */
+        struct {
+            uint64_t address;
+            uint32_t beacon;
+            uint8_t count;                    /* of rails; the first is this link */
+            uint8_t ranks[UCP_MAX_RAILS - 1]; /* of the receiver's lanes for the others */
+            uint32_t keys[UCP_MAX_RAILS];
+        } loan;
+    };
 } ucp_offer_t;
 
 typedef struct {

@@ -86,6 +86,12 @@ void ucp_flush_await(ucp_peer_t *peer, ucp_request_t *req)
 {
     int is_first = ucs_list_is_empty(&peer->flushes);
 
+    if ((req->flags & UCP_REQUEST_CLOSES) && peer->link->ops->device != NULL) {
+        ucp_device_await_sends(peer);
+    }
+    if (peer->unconfirmed != NULL) {
+        ucp_device_confirm(peer);
+    }
     req->flush.writes = peer->writes_sent;
     req->flush.reads = peer->reads_sent;
     req->flush.drains = peer->drains + peer->is_staging;
@@ -199,6 +205,9 @@ ucs_status_ptr_t ucp_worker_flush_nbx(ucp_worker_h worker, const ucp_request_par
 
 int ucp_rma_pass_fence(ucp_peer_t *peer)
 {
+    if (peer->unconfirmed != NULL) {
+        ucp_device_confirm(peer);
+    }
     if (peer->status == UCS_OK && is_settled(peer)) {
         peer->is_fenced = 0;
     }
@@ -217,7 +226,8 @@ ucs_status_t ucp_worker_fence(ucp_worker_h worker)
     ucp_worker_lock(worker);
     ucs_list_for_each_safe(peer, next, &worker->unsettled, in_unsettled) {
         if (!is_settled(peer)) {
-            peer->is_fenced = 1;
+            peer->is_fenced |=
+                peer->link == NULL || peer->link->ops->device == NULL || !ucp_device_fence(peer);
             if (peer->has_sent_gets) {
                 ucp_send_control(peer, UCP_KIND_FENCE, "", NULL, 0);
             }

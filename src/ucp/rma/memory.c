@@ -71,6 +71,9 @@ static ucs_status_t check_params(const ucp_mem_map_params_t *params, const void 
 
 static void destroy(ucp_mem_t *memory)
 {
+    for (unsigned i = 0; i < memory->num_registrations; i++) {
+        uct_registration_release(memory->registrations[i]);
+    }
     if (memory->allocation.address != NULL) {
         uct_mem_free(&memory->allocation);
     }
@@ -101,6 +104,7 @@ ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *para
         free(memory);
         return status;
     }
+    ucp_device_register(context, memory);
 
     pthread_mutex_lock(&context->lock);
     memory->window.key = ucp_ids_add(&context->memory_keys, memory, ucs_random_u64());

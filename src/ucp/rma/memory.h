@@ -15,12 +15,21 @@ typedef struct ucp_mem {
     ucp_window_t window;
     uct_allocated_memory_t allocation; /* address NULL for the user's memory */
     ucs_list_link_t link;
+    unsigned num_registrations;
+    uct_registration_t *registrations[UCP_MAX_LANES];
 } ucp_mem_t;
+
+typedef struct {
+    uint32_t domain;
+    uint32_t key;
+} UCS_S_PACKED ucp_device_key_t;
 
 typedef struct ucp_rkey {
     ucp_window_t window;
     uct_mapping_t mapping; /* address NULL if it is not mapped here */
     uct_region_t region;
+    unsigned num_device_keys;
+    ucp_device_key_t device_keys[];
 } ucp_rkey_t;
 
 static UCS_F_ALWAYS_INLINE ucs_status_t ucp_window_check(const ucp_window_t *window,
@@ -45,6 +54,9 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_memory_check(ucp_context_t *context,
     return memory ? ucp_window_check(&memory->window, address, length, rights)
                   : UCS_ERR_INVALID_ADDR;
 }
+
+/* Registers it with each device that can. Peers on the others reach it by messages. */
+void ucp_device_register(const ucp_context_t *context, ucp_mem_t *memory);
 
 /* Unmaps what the user has not. */
 void ucp_memory_cleanup(ucp_context_t *context);

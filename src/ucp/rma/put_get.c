@@ -231,6 +231,21 @@ static ucs_status_ptr_t access_by_request(const access_t *access, const ucp_rma_
     return ucp_send_request(access->ep, req, is_read ? UCP_KIND_GET : UCP_KIND_PUT, param);
 }
 
+static ucs_status_ptr_t access_by_device(const access_t *access, size_t length,
+                                         const ucp_request_param_t *param)
+{
+    ucp_peer_t *peer = access->ep->peer;
+    uct_device_op_t op = {.opcode = access->direction == UCT_COPY_READ ? UCT_DEVICE_READ
+                                                                       : UCT_DEVICE_WRITE,
+                          .address = access->address,
+                          .length = length,
+                          .local = access->buffer};
+
+    return peer->link != NULL && peer->link->ops->device != NULL && ucp_rma_may_bypass(access->ep)
+               ? ucp_device_access(peer, access->rkey, &op, param)
+               : UCP_SEND_DECLINED;
+}
+
 static ucs_status_ptr_t access_any(const access_t *access, const ucp_request_param_t *param)
 {
     ucp_ep_t *ep = access->ep;
@@ -248,6 +263,12 @@ static ucs_status_ptr_t access_any(const access_t *access, const ucp_request_par
     if (ucp_dt_is_plain(datatype, access->buffer, access->count) && length > 0 && rkey != NULL &&
         ucp_window_check(&rkey->window, access->address, length, right_for(access->direction)) ==
             UCS_OK) {
+        ucs_status_ptr_t result;
+
+        if (rkey->num_device_keys > 0 &&
+            (result = access_by_device(access, length, param)) != UCP_SEND_DECLINED) {
+            return result;
+        }
         if ((is_local && copy_within_host(access, length)) ||
             (access->direction == UCT_COPY_WRITE && !(is_local && rkey->mapping.address != NULL) &&
              ucp_rma_write_direct(ep, UCP_KIND_PUT, &header, access->buffer, length))) {

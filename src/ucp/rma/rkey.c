@@ -8,8 +8,9 @@
 
 typedef struct {
     uint32_t magic;
-    uint16_t checksum; /* of what follows */
-    uint16_t rights;
+    uint16_t checksum; /* of what follows, without the devices' keys */
+    uint16_t rights : 11;
+    uint16_t num_devices : 5;
     uint64_t key;
     uint64_t address;
     uint64_t length;
@@ -17,10 +18,38 @@ typedef struct {
     int32_t segment;
 } UCS_S_PACKED packed_key_t;
 
+/* It follows, unless there is no device. */
+typedef struct {
+    uint16_t checksum;
+    ucp_device_key_t keys[];
+} UCS_S_PACKED packed_devices_t;
+
 static uint16_t checksum(const packed_key_t *packed)
 {
-    return ucp_checksum((const char *)packed + offsetof(packed_key_t, rights),
-                        sizeof(*packed) - offsetof(packed_key_t, rights));
+    size_t start = offsetof(packed_key_t, checksum) + sizeof(packed->checksum);
+
+    return ucp_checksum((const char *)packed + start, sizeof(*packed) - start);
+}
+
+static void pack_devices(const ucp_mem_t *memory, packed_devices_t *devices)
+{
+    for (unsigned i = 0; i < memory->num_registrations; i++) {
+        const uct_registration_t *registration = memory->registrations[i];
+
+        devices->keys[i] = (ucp_device_key_t){registration->md->id, registration->remote_key};
+    }
+    devices->checksum =
+        ucp_checksum(devices->keys, memory->num_registrations * sizeof(ucp_device_key_t));
+}
+
+static int is_whole(const packed_key_t *packed)
+{
+    const packed_devices_t *devices = (const packed_devices_t *)(packed + 1);
+
+    return packed->magic == KEY_MAGIC && packed->checksum == checksum(packed) &&
+           (packed->num_devices == 0 ||
+            devices->checksum ==
+                ucp_checksum(devices->keys, packed->num_devices * sizeof(ucp_device_key_t)));
 }
 
 ucs_status_t ucp_rkey_pack(ucp_context_h context UCS_V_UNUSED, ucp_mem_h memory, void **buffer_p,
@@ -30,7 +59,10 @@ ucs_status_t ucp_rkey_pack(ucp_context_h context UCS_V_UNUSED, ucp_mem_h memory,
         return ucp_refuse("a remote key needs a memory handle");
     }
 
-    packed_key_t *packed = malloc(sizeof(*packed));
+    unsigned count = memory->num_registrations;
+    size_t size = sizeof(packed_key_t) +
+                  (count ? sizeof(packed_devices_t) + count * sizeof(ucp_device_key_t) : 0);
+    packed_key_t *packed = malloc(size);
     if (packed == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
@@ -39,14 +71,18 @@ ucs_status_t ucp_rkey_pack(ucp_context_h context UCS_V_UNUSED, ucp_mem_h memory,
     uct_region_t region = uct_region_describe((void *)window->address, window->length);
     *packed = (packed_key_t){.magic = KEY_MAGIC,
                              .rights = window->rights,
+                             .num_devices = count,
                              .key = window->key,
                              .address = window->address,
                              .length = window->length,
                              .segment_offset = region.segment_offset,
                              .segment = (int32_t)region.segment};
     packed->checksum = checksum(packed);
+    if (count > 0) {
+        pack_devices(memory, (packed_devices_t *)(packed + 1));
+    }
     *buffer_p = packed;
-    *size_p = sizeof(*packed);
+    *size_p = size;
     return UCS_OK;
 }
 
@@ -76,17 +112,20 @@ ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *buffer, ucp_rkey_h *rke
 {
     const packed_key_t *packed = buffer;
 
-    if (packed == NULL || packed->magic != KEY_MAGIC || packed->checksum != checksum(packed)) {
+    if (packed == NULL || !is_whole(packed)) {
         return ucp_refuse("the remote key is damaged, or not from this version of Tern; both ends "
                           "must run the same library");
     }
 
-    ucp_rkey_t *rkey = calloc(1, sizeof(*rkey));
+    size_t keys_size = packed->num_devices * sizeof(ucp_device_key_t);
+    ucp_rkey_t *rkey = calloc(1, sizeof(*rkey) + keys_size);
     if (rkey == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
     rkey->window = (ucp_window_t){packed->address, packed->length, packed->key, packed->rights};
     rkey->region = (uct_region_t){packed->address, packed->segment_offset, packed->segment};
+    rkey->num_device_keys = packed->num_devices;
+    memcpy(rkey->device_keys, ((const packed_devices_t *)(packed + 1))->keys, keys_size);
 
     ucp_worker_lock(ep->worker);
     uct_link_t *link = ep->peer->link;

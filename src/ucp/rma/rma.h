@@ -1,6 +1,7 @@
 /*
  * Remote memory access. Mapped memory is reached by loads and stores, other memory on this host by
- * the link's copy if it is large, and all else by messages that the owner checks.
+ * the link's copy if it is large, memory that has a device's key by that device, and all else by
+ * messages that the owner checks.
  *
  * Messages that write are not answered one by one. The target counts them, and reports its count
  * unasked, so that a flush never needs a target that has stopped progressing after serving them.
@@ -53,6 +54,24 @@ void ucp_rma_note_sent(ucp_peer_t *peer, ucp_request_t *req);
 
 /* Does the gets that their targets have left waiting. */
 unsigned ucp_rma_take_over(ucp_worker_t *worker);
+
+/* By a device, for a peer whose link has one. */
+
+/* Starts a checked, contiguous put or get, and gives the call's result or UCP_SEND_DECLINED. */
+ucs_status_ptr_t ucp_device_access(ucp_peer_t *peer, const ucp_rkey_t *rkey, uct_device_op_t *op,
+                                   const ucp_request_param_t *param);
+
+/* Sees that peer->unconfirmed will leave the list of reads. */
+void ucp_device_confirm(ucp_peer_t *peer);
+
+/* Makes records that are posted, and would die with this process, count as unconfirmed. */
+void ucp_device_await_sends(ucp_peer_t *peer);
+
+/* The result of a forced close, which ends when the device has let go of the user's buffers. */
+ucs_status_ptr_t ucp_device_drain(ucp_peer_t *peer, const ucp_request_param_t *param);
+
+/* Orders the device's operations. Returns whether that is enough, as no message is outstanding. */
+int ucp_device_fence(ucp_peer_t *peer);
 
 /* The target. */
 

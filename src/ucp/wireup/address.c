@@ -1,6 +1,8 @@
 /* A worker's address: a header, then an entry for each lane. It may lie at any alignment. */
 #include <ucp/wireup/wireup.h>
 
+#include <ucp/proto/rails.h>
+
 #include <stdlib.h>
 
 #define ADDRESS_MAGIC 0x01415054u /* "TPA" and a version */
@@ -82,12 +84,12 @@ static ucs_status_t check(const header_t *header, size_t max_length)
     return UCS_OK;
 }
 
-/* Why the lane cannot reach the worker, or NULL after filling in its address on that lane. */
-static const char *try_lane(const ucp_lane_t *lane, const header_t *header,
-                            uct_link_address_t *address)
+/* Finds the worker's addresses on a lane's transport, and returns how many. */
+static unsigned parse(const ucp_lane_t *lane, const header_t *header,
+                      uct_link_address_t addresses[UCP_MAX_LANES])
 {
-    const char *reason = "the peer does not offer it";
     const char *end = (const char *)header + header->length;
+    unsigned count = 0;
 
     for (const char *next = (const char *)(header + 1); end - next >= (ptrdiff_t)sizeof(entry_t);) {
         const entry_t *entry = (const entry_t *)next;
@@ -97,15 +99,28 @@ static const char *try_lane(const ucp_lane_t *lane, const header_t *header,
             break;
         }
         next = device + entry->device_length + entry->iface_length;
-        if (entry->transport == transport_code(lane)) {
-            *address = (uct_link_address_t){header->id, device, entry->device_length,
-                                            device + entry->device_length, entry->iface_length};
-            if ((reason = lane->iface->transport->why_unreachable(lane->iface, address)) == NULL) {
-                break;
-            }
+        if (entry->transport == transport_code(lane) && count < UCP_MAX_LANES) {
+            addresses[count++] =
+                (uct_link_address_t){header->id, device, entry->device_length,
+                                     device + entry->device_length, entry->iface_length};
         }
     }
-    return reason;
+    return count;
+}
+
+static ucs_status_t open_peer(const ucp_rail_t *rails, unsigned count, ucp_peer_t **peer_p)
+{
+    uct_link_t *link;
+    ucs_status_t status = uct_link_open(rails->lane->iface, &rails->address, &link);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+    if ((*peer_p = ucp_peer_of(link)) == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    ucp_rails_keep(*peer_p, rails, link->ops->device ? count : 1);
+    return UCS_OK;
 }
 
 ucs_status_t ucp_address_connect(ucp_worker_t *worker, const ucp_address_t *packed,
@@ -114,22 +129,24 @@ ucs_status_t ucp_address_connect(ucp_worker_t *worker, const ucp_address_t *pack
     const header_t *header = (const header_t *)packed;
     const char *reasons[UCP_MAX_LANES];
     char text[512] = "";
-    uct_link_address_t address;
-    uct_link_t *link;
+    uct_link_address_t addresses[UCP_MAX_LANES];
+    ucp_rail_t rails[UCP_MAX_LANES];
     ucs_status_t status = check(header, max_length);
 
     if (status != UCS_OK) {
         return status;
     }
     for (unsigned i = 0; i < worker->num_lanes; i++) {
-        if ((reasons[i] = try_lane(&worker->lanes[i], header, &address)) != NULL) {
-            continue;
+        ucp_lane_t *lane = &worker->lanes[i];
+        unsigned offered = parse(lane, header, addresses), count;
+
+        if (offered == 0) {
+            reasons[i] = "the peer does not offer it";
+        } else if ((count = ucp_rails_match(lane, addresses, offered, rails)) > 0) {
+            return open_peer(rails, count, peer_p);
+        } else {
+            reasons[i] = lane->iface->transport->why_unreachable(lane->iface, addresses);
         }
-        if ((status = uct_link_open(worker->lanes[i].iface, &address, &link)) != UCS_OK) {
-            return status;
-        }
-        *peer_p = ucp_peer_of(link);
-        return *peer_p ? UCS_OK : UCS_ERR_NO_MEMORY;
     }
 
     for (unsigned i = 0; i < worker->num_lanes; i++) {

@@ -22,7 +22,9 @@ static ucs_status_t from_md(const uct_mem_alloc_params_t *params, uct_allocated_
     unsigned count = params->field_mask & UCT_MEM_ALLOC_PARAM_FIELD_MDS ? params->mds.count : 0;
 
     for (unsigned i = 0; i < count; i++) {
-        if (!params->mds.mds[i]->component->shares_memory) {
+        uct_component_h component = params->mds.mds[i]->component;
+
+        if (!component->shares_memory && component->domains == NULL) {
             continue;
         }
         ucs_status_t status = uct_region_alloc(mem->length, &mem->address);
@@ -30,7 +32,8 @@ static ucs_status_t from_md(const uct_mem_alloc_params_t *params, uct_allocated_
             return status;
         }
         mem->md = params->mds.mds[i];
-        status = uct_md_mem_reg(mem->md, mem->address, mem->length, 0, &mem->memh);
+        status =
+            uct_md_mem_reg(mem->md, mem->address, mem->length, UCT_MD_MEM_ACCESS_ALL, &mem->memh);
         if (status != UCS_OK) {
             uct_region_free(mem->address);
         }

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
-/* Best first, which is the order that UCP tries them in. */
+/* Best first, which is the order that UCP tries them in. RDMA goes just before TCP. */
 static const uct_component_h components[] = {&uct_self_component, &uct_shm_component,
                                              &uct_tcp_component};
 
@@ -31,12 +31,19 @@ __attribute__((constructor)) static void register_settings(void)
 
 ucs_status_t uct_query_components(uct_component_h **components_p, unsigned *num_components_p)
 {
-    *components_p = malloc(sizeof(components));
+    uct_component_h ib = uct_module_ib();
+
+    *components_p = malloc(sizeof(components) + sizeof(ib));
     if (*components_p == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
-    memcpy(*components_p, components, sizeof(components));
-    *num_components_p = ucs_static_array_size(components);
+    *num_components_p = 0;
+    for (size_t i = 0; i < ucs_static_array_size(components); i++) {
+        if (components[i] == &uct_tcp_component && ib != NULL) {
+            (*components_p)[(*num_components_p)++] = ib;
+        }
+        (*components_p)[(*num_components_p)++] = components[i];
+    }
     return UCS_OK;
 }
 
@@ -47,14 +54,22 @@ void uct_release_component_list(uct_component_h *list)
 
 ucs_status_t uct_component_query(uct_component_h component, uct_component_attr_t *attr)
 {
+    uct_md_resource_desc_t domains[UCT_DEVICE_MAX_DOMAINS];
+    unsigned count = 1;
+
+    if (component->domains != NULL) {
+        count = component->domains->list(domains);
+    } else {
+        ucs_strncpy_safe(domains->md_name, component->name, UCT_MD_NAME_MAX);
+    }
     if (attr->field_mask & UCT_COMPONENT_ATTR_FIELD_NAME) {
         ucs_strncpy_safe(attr->name, component->name, sizeof(attr->name));
     }
     if (attr->field_mask & UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT) {
-        attr->md_resource_count = 1;
+        attr->md_resource_count = count;
     }
     if (attr->field_mask & UCT_COMPONENT_ATTR_FIELD_MD_RESOURCES) {
-        ucs_strncpy_safe(attr->md_resources->md_name, component->name, UCT_MD_NAME_MAX);
+        memcpy(attr->md_resources, domains, count * sizeof(*domains));
     }
     if (attr->field_mask & UCT_COMPONENT_ATTR_FIELD_FLAGS) {
         attr->flags = (component->cm_open ? UCT_COMPONENT_FLAG_CM : 0) |
@@ -85,12 +100,25 @@ ucs_status_t uct_transport_query_memory(uct_tl_resource_desc_t **devices_p, unsi
     return UCS_OK;
 }
 
-static ucs_status_t append_devices(const uct_transport_t *tl, uct_tl_resource_desc_t **all_p,
-                                   unsigned *total_p)
+static ucs_status_t query_ports(uct_md_h md, uct_tl_resource_desc_t **devices_p, unsigned *count_p)
+{
+    char names[UCT_DEVICE_MAX_PORTS][UCT_DEVICE_NAME_MAX], notes[1] = "";
+
+    *count_p = md->component->domains->ports(md, names, notes, sizeof(notes));
+    *devices_p = calloc(UCT_DEVICE_MAX_PORTS, sizeof(**devices_p));
+    for (unsigned i = 0; *devices_p != NULL && i < *count_p; i++) {
+        ucs_strncpy_safe((*devices_p)[i].dev_name, names[i], UCT_DEVICE_NAME_MAX);
+    }
+    return *devices_p ? UCS_OK : UCS_ERR_NO_MEMORY;
+}
+
+static ucs_status_t append_devices(uct_md_h md, const uct_transport_t *tl,
+                                   uct_tl_resource_desc_t **all_p, unsigned *total_p)
 {
     uct_tl_resource_desc_t *devices;
     unsigned count;
-    ucs_status_t status = tl->query_devices(&devices, &count);
+    ucs_status_t status =
+        tl->query_devices ? tl->query_devices(&devices, &count) : query_ports(md, &devices, &count);
 
     if (status != UCS_OK) {
         return status;
@@ -119,7 +147,7 @@ ucs_status_t uct_md_query_tl_resources(uct_md_h md, uct_tl_resource_desc_t **res
     *resources_p = NULL;
     *num_resources_p = 0;
     for (const uct_transport_t *const *tl = md->component->transports; *tl != NULL; tl++) {
-        ucs_status_t status = append_devices(*tl, resources_p, num_resources_p);
+        ucs_status_t status = append_devices(md, *tl, resources_p, num_resources_p);
         if (status != UCS_OK) {
             free(*resources_p);
             return status;

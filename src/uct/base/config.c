@@ -10,6 +10,12 @@ typedef struct {
     max_align_t options[];
 } config_t;
 
+ucs_config_field_t uct_keepalive_fields[] = {
+    {"KEEPALIVE_INTERVAL", "20s",
+     "How long another host may be silent before its connections fail; inf for no limit.", 0,
+     UCS_CONFIG_TYPE_TIME},
+    {NULL}};
+
 static ucs_config_field_t no_fields[] = {{NULL}};
 static ucs_config_global_list_entry_t empty_table = {.name = "", .prefix = "", .table = no_fields};
 

@@ -87,6 +87,7 @@ static ucs_status_t ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p)
     }
     *ep = (uct_base_ep_t){.super.iface = params->iface, .channel = channel};
     ucs_list_head_init(&ep->stranded);
+    ucs_list_head_init(&ep->operations);
     ucs_list_add_tail(&channel->eps, &ep->in_channel);
     ucs_list_add_tail(&link->iface->eps, &ep->in_iface);
     link->ops->connect(link);
@@ -149,6 +150,7 @@ static void ep_destroy(uct_ep_h tl_ep)
     uct_base_ep_t *ep = uct_base_ep(tl_ep);
 
     ep_pending_purge(tl_ep, NULL, NULL);
+    uct_ep_cancel_operations(ep);
     if (ep->channel != NULL) {
         complete_flushes(ep->channel, ep, UCS_ERR_CANCELED);
     }

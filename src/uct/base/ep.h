@@ -24,7 +24,8 @@ typedef struct uct_base_ep {
     ucs_status_t status;
     ucs_list_link_t in_channel;
     ucs_list_link_t in_iface;
-    ucs_list_link_t stranded; /* requests that were pending when the link failed */
+    ucs_list_link_t stranded;   /* requests that were pending when the link failed */
+    ucs_list_link_t operations; /* that its device has not finished */
 } uct_base_ep_t;
 
 /* What uct_rkey_t points to. */
@@ -62,6 +63,10 @@ extern const uct_link_client_t uct_ep_client;
 void uct_ep_set_ops(uct_iface_ops_t *ops);
 void uct_ep_set_am_ops(uct_iface_ops_t *ops);
 void uct_ep_set_rma_ops(uct_iface_ops_t *ops);
+void uct_ep_set_device_ops(uct_iface_ops_t *ops);
+
+/* Completes them for the caller; the device may still go on. */
+void uct_ep_cancel_operations(uct_base_ep_t *ep);
 
 int uct_ep_receive_am(uct_link_t *link, unsigned id, void *data, size_t length);
 

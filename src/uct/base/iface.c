@@ -164,7 +164,7 @@ static ssize_t unsupported_wide(void)
 }
 
 /* Callers inline the table, so an operation that is not offered must still be a function. */
-static void set_ops(uct_iface_ops_t *ops, int shares_memory)
+static void set_ops(uct_iface_ops_t *ops, uct_component_h component)
 {
     void (*entry)(void) = (void (*)(void))unsupported;
 
@@ -188,8 +188,10 @@ static void set_ops(uct_iface_ops_t *ops, int shares_memory)
     ops->iface_close = close_iface;
     uct_ep_set_ops(ops);
     uct_ep_set_am_ops(ops);
-    if (shares_memory) {
+    if (component->shares_memory) {
         uct_ep_set_rma_ops(ops);
+    } else if (component->domains != NULL) {
+        uct_ep_set_device_ops(ops);
     }
 }
 
@@ -231,7 +233,7 @@ ucs_status_t uct_iface_open_for(const uct_iface_owner_t *owner, uct_md_h md, uct
         return UCS_ERR_NO_MEMORY;
     }
 
-    set_ops(&iface->super.ops, md->component->shares_memory);
+    set_ops(&iface->super.ops, md->component);
     iface->transport = transport;
     iface->md = md;
     iface->worker = worker;
@@ -291,6 +293,15 @@ void uct_iface_close(uct_iface_h iface)
 ucs_status_t uct_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
 {
     return iface->ops.iface_query(iface, attr);
+}
+
+void uct_iface_describe(uct_iface_h tl_iface, const uct_link_t *link, FILE *stream)
+{
+    const uct_base_iface_t *iface = uct_base_iface(tl_iface);
+
+    if (iface->transport->describe != NULL) {
+        iface->transport->describe(iface, link, stream);
+    }
 }
 
 ucs_status_t uct_iface_get_device_address(uct_iface_h iface, uct_device_addr_t *address)

@@ -78,6 +78,9 @@ ucs_status_t uct_iface_open_for(const uct_iface_owner_t *owner, uct_md_h md, uct
 /* Adds the interface to its worker's progress, or takes it out. With the async context held. */
 void uct_iface_update_progress(uct_base_iface_t *iface);
 
+/* Writes what a transport has to add, for people, about a link or else the interface. */
+void uct_iface_describe(uct_iface_h iface, const uct_link_t *link, FILE *stream);
+
 /* Splits public addresses, of unknown lengths, for a transport. */
 uct_link_address_t uct_iface_parse_address(const uct_device_addr_t *device,
                                            const uct_iface_addr_t *address);

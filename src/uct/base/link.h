@@ -41,9 +41,10 @@ typedef enum {
 typedef struct uct_link_ops {
     /*
      * Sends header and payload as one record, and keeps no pointer to either. Returns UCS_OK if it
-     * will arrive whatever this process does next, UCS_INPROGRESS if it is only staged, and
-     * UCS_ERR_NO_RESOURCE if it was not taken. Either of the last two is followed by writable() or
-     * failed(). There is no other result: a broken link shows in progress.
+     * will arrive with no further call (a device needs the process to live on), UCS_INPROGRESS if
+     * it is only staged, and UCS_ERR_NO_RESOURCE if it was not taken. Either of the last two is
+     * followed by writable() or failed(). There is no other result: a broken link shows in
+     * progress.
      */
     ucs_status_t (*send)(uct_link_t *link, unsigned id, const void *header, size_t header_length,
                          const void *payload, size_t length);
@@ -57,7 +58,7 @@ typedef struct uct_link_ops {
 
     void (*destroy)(uct_link_t *link);
 
-    /* The rest is NULL unless the peer is on this host. */
+    /* The next three are NULL unless the peer is on this host. */
 
     /* Whether the peer lives at this moment. */
     int (*is_alive)(uct_link_t *link);
@@ -69,6 +70,8 @@ typedef struct uct_link_ops {
     /* Maps the peer's memory, or returns UCS_ERR_UNSUPPORTED. The mapping may outlive the link. */
     ucs_status_t (*map)(uct_link_t *link, const uct_region_t *remote, size_t length,
                         uct_mapping_t *mapping);
+
+    const struct uct_device_ops *device; /* NULL unless a device reaches the peer's memory */
 } uct_link_ops_t;
 
 /* Callbacks may send, and open other links. */
@@ -107,7 +110,8 @@ struct uct_link {
     void *board_in;
     void *board_out;
 
-    int is_distant; /* within a host: the two ends seem to share no cache just now */
+    int is_distant;         /* within a host: the two ends seem to share no cache just now */
+    uint32_t remote_domain; /* with a device: the id of the memory domain whose keys work here */
 
     uint64_t remote_id;
     UT_hash_handle hh;

@@ -1,4 +1,4 @@
-/* Memory domains: registration and keys. Nothing is pinned, so a handle only describes memory. */
+/* Memory domains: registration and keys. Without a device, a handle only describes memory. */
 #include <uct/base/md.h>
 
 #include <ucs/debug/log.h>
@@ -22,9 +22,19 @@ typedef struct {
     uct_memory_handle_t memory;
 } packed_key_t;
 
+#define DEVICE_KEY_MAGIC 0x01445554u /* "TUD" and a version */
+
+typedef struct {
+    uint32_t magic;
+    uint32_t key;
+} device_key_t;
+
 ucs_status_t uct_md_open(uct_component_h component, const char *md_name,
                          const uct_md_config_t *config UCS_V_UNUSED, uct_md_h *md_p)
 {
+    if (component->domains != NULL) {
+        return component->domains->open(md_name ? md_name : "", md_p);
+    }
     if (md_name == NULL || strcmp(md_name, component->name) != 0) {
         ucs_error("component %s has no memory domain '%s'", component->name,
                   md_name ? md_name : "");
@@ -40,7 +50,11 @@ ucs_status_t uct_md_open(uct_component_h component, const char *md_name,
 
 void uct_md_close(uct_md_h md)
 {
-    free(md);
+    if (md->component->domains != NULL) {
+        md->component->domains->close(md);
+    } else {
+        free(md);
+    }
 }
 
 ucs_status_t uct_md_query(uct_md_h md, uct_md_attr_t *attr)
@@ -60,10 +74,17 @@ ucs_status_t uct_md_query(uct_md_h md, uct_md_attr_t *attr)
     }
     ucs_strncpy_safe(attr->component_name, md->component->name, sizeof(attr->component_name));
     memset(&attr->local_cpus, 0xff, sizeof(attr->local_cpus));
+    if (md->component->domains != NULL) {
+        attr->cap.max_alloc = SIZE_MAX;
+        attr->cap.alloc_mem_types = host;
+        attr->cap.flags |= UCT_MD_FLAG_ALLOC | UCT_MD_FLAG_NEED_RKEY | UCT_MD_FLAG_NEED_MEMH;
+        attr->rkey_packed_size = sizeof(device_key_t);
+        md->component->domains->query_cpus(md, &attr->local_cpus);
+    }
     return UCS_OK;
 }
 
-ucs_status_t uct_md_mem_reg(uct_md_h md UCS_V_UNUSED, void *address, size_t length, unsigned flags,
+ucs_status_t uct_md_mem_reg(uct_md_h md, void *address, size_t length, unsigned flags,
                             uct_mem_h *memh_p)
 {
     if (address == NULL || length == 0) {
@@ -71,6 +92,10 @@ ucs_status_t uct_md_mem_reg(uct_md_h md UCS_V_UNUSED, void *address, size_t leng
             ucs_error("cannot register %zu bytes at %p: the range is empty", length, address);
         }
         return UCS_ERR_INVALID_PARAM;
+    }
+    if (md->component->domains != NULL) {
+        return md->component->domains->pin(md, address, length, flags,
+                                           (uct_registration_t **)memh_p);
     }
 
     uct_memory_handle_t *handle = malloc(sizeof(*handle));
@@ -82,9 +107,13 @@ ucs_status_t uct_md_mem_reg(uct_md_h md UCS_V_UNUSED, void *address, size_t leng
     return UCS_OK;
 }
 
-ucs_status_t uct_md_mem_dereg(uct_md_h md UCS_V_UNUSED, uct_mem_h memh)
+ucs_status_t uct_md_mem_dereg(uct_md_h md, uct_mem_h memh)
 {
-    free(memh);
+    if (md->component->domains != NULL && memh != UCT_MEM_HANDLE_NULL) {
+        uct_registration_release(memh);
+    } else {
+        free(memh);
+    }
     return UCS_OK;
 }
 
@@ -152,12 +181,18 @@ ucs_status_t uct_md_mkey_pack(uct_md_h md, uct_mem_h memh, void *buffer)
                         .pid_namespace = ucs_sys_namespace_id("pid"),
                         .host = uct_segment_domain()};
 
-    if (!md->component->shares_memory) {
+    if (!md->component->shares_memory && md->component->domains == NULL) {
         return UCS_OK;
     }
     if (memh == UCT_MEM_HANDLE_NULL) {
         ucs_error("%s: a key needs the handle of registered memory", md->component->name);
         return UCS_ERR_INVALID_PARAM;
+    }
+    if (md->component->domains != NULL) {
+        device_key_t device = {DEVICE_KEY_MAGIC, ((const uct_registration_t *)memh)->remote_key};
+
+        memcpy(buffer, &device, sizeof(device));
+        return UCS_OK;
     }
     key.memory = *(const uct_memory_handle_t *)memh;
     memcpy(buffer, &key, sizeof(key));
@@ -168,17 +203,23 @@ ucs_status_t uct_rkey_unpack(uct_component_h component, const void *buffer,
                              uct_rkey_bundle_t *bundle)
 {
     packed_key_t packed;
+    device_key_t device;
 
     *bundle = (uct_rkey_bundle_t){.rkey = UCT_INVALID_RKEY};
-    if (!component->shares_memory) {
+    if (!component->shares_memory && component->domains == NULL) {
         return UCS_OK;
     }
 
     memcpy(&packed.magic, buffer, sizeof(packed.magic));
-    if (packed.magic != KEY_MAGIC) {
+    if (packed.magic != (component->domains ? DEVICE_KEY_MAGIC : KEY_MAGIC)) {
         ucs_error("%s: the remote key is damaged, or not from this version of Tern",
                   component->name);
         return UCS_ERR_INVALID_PARAM;
+    }
+    if (component->domains != NULL) {
+        memcpy(&device, buffer, sizeof(device));
+        bundle->rkey = device.key;
+        return UCS_OK;
     }
     memcpy(&packed, buffer, sizeof(packed));
     if (packed.host != uct_segment_domain()) {

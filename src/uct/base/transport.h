@@ -4,7 +4,7 @@
 
 #include <ucs/config/parser.h>
 #include <uct/api/uct.h>
-#include <uct/base/link.h>
+#include <uct/base/device.h>
 
 /* What a link does best with messages of each size. */
 typedef struct uct_link_limits {
@@ -29,19 +29,25 @@ typedef struct uct_transport {
     int (*survives)(int (*is_excluded)(const void *list, const char *name), const void *list,
                     void *config);
 
-    /* Fills in dev_name alone, in a zeroed array from malloc. */
+    /* Fills in dev_name alone, in a zeroed array from malloc. NULL if domains name the ports. */
     ucs_status_t (*query_devices)(uct_tl_resource_desc_t **devices_p, unsigned *count_p);
 
     /* The interface starts with a filled uct_base_iface_t, and is zero after that. */
     size_t iface_size;
     ucs_status_t (*open)(uct_base_iface_t *iface, const char *device, const void *config,
                          const uct_iface_params_t *params);
+    /* If not NULL: lets what was sent leave, and ends the device's operations. Only close follows.
+     */
+    void (*stop)(uct_base_iface_t *iface);
     /* Ends the links too, with uct_link_close(). */
     void (*close)(uct_base_iface_t *iface);
 
     /* Adds address lengths (without the id), speeds, event flags and other flags of its own. */
     void (*query)(const uct_base_iface_t *iface, uct_iface_attr_t *attr);
     void (*get_address)(const uct_base_iface_t *iface, void *device, void *address);
+
+    /* If not NULL: writes "label: value" lines for people, about a link or else the interface. */
+    void (*describe)(const uct_base_iface_t *iface, const uct_link_t *link, FILE *stream);
 
     /* NULL if the address is reachable. Its bytes may be anything, and unaligned. */
     const char *(*why_unreachable)(const uct_base_iface_t *iface,
@@ -61,9 +67,10 @@ typedef struct uct_transport {
 } uct_transport_t;
 
 struct uct_component {
-    const char *name;                         /* its one memory domain has the same */
+    const char *name;                         /* without domains, its one domain has the same */
     const uct_transport_t *const *transports; /* ends with NULL */
     int shares_memory;                        /* its links can copy and map */
+    const uct_domain_ops_t *domains;          /* NULL unless it has one for each device */
 
     /* NULL unless it connects by socket address. */
     ucs_status_t (*cm_open)(uct_worker_h worker, uct_cm_h *cm_p);
@@ -71,9 +78,27 @@ struct uct_component {
 
 struct uct_md {
     uct_component_h component;
+    uint32_t id; /* of a device's domain; random */
 };
 
+static inline uct_registration_t *uct_registration_borrow(uct_md_h md, void *address, size_t length,
+                                                          unsigned flags)
+{
+    return md->component->domains->borrow(md, address, length, flags);
+}
+
+static inline void uct_registration_release(uct_registration_t *registration)
+{
+    registration->md->component->domains->release(registration);
+}
+
 extern struct uct_component uct_self_component, uct_shm_component, uct_tcp_component;
+
+/* NULL on a host without RDMA devices, or without rdma-core. */
+uct_component_h uct_module_ib(void);
+
+/* A table for transports between hosts to include. Its options are one double. */
+extern ucs_config_field_t uct_keepalive_fields[];
 
 /* The component's transport that has this name or alias, or NULL. */
 const uct_transport_t *uct_transport_find(uct_component_h component, const char *name);

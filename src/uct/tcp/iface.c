@@ -14,14 +14,9 @@
 
 #define MIN_KEEPALIVE 1.0
 
-static ucs_config_field_t general_fields[] = {
-    {"KEEPALIVE_INTERVAL", "20s",
-     "How long another host may be silent before its connections fail; inf for no limit.",
-     offsetof(uct_tcp_config_t, keepalive), UCS_CONFIG_TYPE_TIME},
-    {NULL}};
-
 static ucs_config_field_t config_fields[] = {
-    {"", "", NULL, 0, UCS_CONFIG_TYPE_TABLE(general_fields)},
+    {"", "", NULL, offsetof(uct_tcp_config_t, keepalive),
+     UCS_CONFIG_TYPE_TABLE(uct_keepalive_fields)},
     {"PORT_RANGE", "0", "The ports that a worker may listen on, one each; 0 for any.",
      offsetof(uct_tcp_config_t, ports), UCS_CONFIG_TYPE_RANGE_SPEC},
     {NULL}};

@@ -457,7 +457,7 @@ TEST_P(Context, AnEndpointKeepsItsErrorMode)
     expect_error(wait(ucp_ep_modify_nb(a->ep(), &params)));
 }
 
-INSTANTIATE_TEST_SUITE_P(Ucp, Context, paths("self shm tcp veth"), path_name);
+INSTANTIATE_TEST_SUITE_P(Ucp, Context, paths("self shm tcp veth rc"), path_name);
 
 class Choice : public UcpTest
 {

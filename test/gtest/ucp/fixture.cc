@@ -1,8 +1,15 @@
 #include "fixture.h"
 
+#include <unistd.h>
+
 void PrintTo(const Path &path, std::ostream *stream)
 {
     *stream << path.name;
+}
+
+static bool has_rdma_device()
+{
+    return access("/dev/infiniband/uverbs0", F_OK) == 0;
 }
 
 testing::internal::ParamGenerator<Path> paths(const std::string &names)
@@ -10,22 +17,24 @@ testing::internal::ParamGenerator<Path> paths(const std::string &names)
     static const Path known[] = {
         {"self", "self", true, false},      {"shm", "shm", true, false},
         {"shm_nocma", "shm", false, false}, {"tcp", "tcp", true, false},
-        {"veth", "tcp", true, true},        {"tcp_and_shm", "tcp,shm", true, false}};
+        {"veth", "tcp", true, true},        {"tcp_and_shm", "tcp,shm", true, false},
+        {"rc", "rc_verbs", true, false}};
     std::vector<Path> chosen;
     for (const Path &path : known)
-        if ((" " + names + " ").find(std::string(" ") + path.name + " ") != std::string::npos)
+        if ((" " + names + " ").find(std::string(" ") + path.name + " ") != std::string::npos &&
+            (!path.is_rdma() || has_rdma_device()))
             chosen.push_back(path);
     return testing::ValuesIn(chosen);
 }
 
 testing::internal::ParamGenerator<Path> all_paths()
 {
-    return paths("self shm shm_nocma tcp veth");
+    return paths("self shm shm_nocma tcp veth rc");
 }
 
 testing::internal::ParamGenerator<Path> two_worker_paths()
 {
-    return paths("shm shm_nocma tcp veth");
+    return paths("shm shm_nocma tcp veth rc");
 }
 
 std::string path_name(const testing::TestParamInfo<Path> &info)

@@ -138,10 +138,16 @@ struct Path {
     const char *tls;
     bool cma;
     bool veth;
+
+    bool is_rdma() const
+    {
+        return std::string(tls) == "rc_verbs";
+    }
 };
 void PrintTo(const Path &path, std::ostream *stream);
 
-// For INSTANTIATE_TEST_SUITE_P: paths by name, from "self shm shm_nocma tcp veth tcp_and_shm".
+// For INSTANTIATE_TEST_SUITE_P: paths by name, from "self shm shm_nocma tcp veth tcp_and_shm rc".
+// The last is left out where there is no RDMA device.
 testing::internal::ParamGenerator<Path> paths(const std::string &names);
 testing::internal::ParamGenerator<Path> all_paths();
 testing::internal::ParamGenerator<Path> two_worker_paths();

@@ -161,8 +161,9 @@ TEST_P(Listener, TheConnectionCarriesEverythingOnTheBestTransport)
     expect_same(got, sent);
     expect_same(region.bytes(), sent);
     for (Peer *peer : {a, b})
-        expect_text(transports_of(peer->ep()),
-                    std::string(GetParam().tls) == "tcp" ? "tcp " : "shm ");
+        expect_text(transports_of(peer->ep()), std::string(GetParam().tls) == "tcp" ? "tcp "
+                                               : GetParam().is_rdma()               ? "rc_verbs "
+                                                                                    : "shm ");
 }
 
 TEST_P(Listener, TheReplyEndpointIsTheAcceptedOne)
@@ -421,7 +422,7 @@ TEST_P(Listener, StrangersAreDroppedAndNeverReported)
     join(server);
 }
 
-INSTANTIATE_TEST_SUITE_P(Ucp, Listener, paths("tcp veth tcp_and_shm"), path_name);
+INSTANTIATE_TEST_SUITE_P(Ucp, Listener, paths("tcp veth tcp_and_shm rc"), path_name);
 
 class WorkerPort : public UcpTest
 {

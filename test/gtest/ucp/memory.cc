@@ -165,7 +165,7 @@ TEST_P(Memory, AllocatedMemoryHasAPointerWithinAHost)
     ucp_rkey_h rkey = region.unpack(a->ep());
     void *pointer = nullptr;
     ucs_status_t status = ucp_rkey_ptr(rkey, region.at(100), &pointer);
-    if (std::string(GetParam().tls) == "tcp")
+    if (std::string(GetParam().tls) == "tcp" || GetParam().is_rdma())
         return expect_error(status);
     must(status);
     *static_cast<char *>(pointer) = 'p';

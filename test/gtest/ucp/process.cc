@@ -29,6 +29,15 @@ public:
         });
     }
 
+    // A device sends only for a process that lives, so its sender must close or destroy first.
+    void leave(bool by_closing)
+    {
+        if (GetParam().is_rdma() && by_closing)
+            wait(close(*a, a->link()));
+        else if (GetParam().is_rdma())
+            a->destroy();
+    }
+
     // The child takes one message, then does nothing more. `a` gets an endpoint to it.
     void fork_receiver(Child &child)
     {
@@ -183,6 +192,7 @@ TEST_P(Process, CompletedSendsArriveThoughTheSenderExits)
         for (size_t size : sizes)
             send(*a, {&data[0], size}, 1);
         finish_all();
+        leave(true);
     });
     for (size_t size : sizes) {
         Bytes got = blank(size);
@@ -199,6 +209,7 @@ TEST_P(Process, MessagesArriveFromASenderThatExitedBeforeTheReceiverLooked)
         for (size_t i = 0; i < 20; i++)
             send(*a, {&data[i], 8}, 1);
         finish_all();
+        leave(true);
     });
     child.join();
     for (size_t i = 0; i < 20; i++) {
@@ -217,6 +228,7 @@ TEST_P(Process, CompletedSendsArriveThoughTheSenderExitsWithUnreadMessages)
         child.tell(a->address);
         finish(recv(*a, nothing, 0));
         finish(send(*a, data, 1));
+        leave(false);
     });
     b->connect(child.hear());
     finish(send(*b, nothing, 0));
@@ -268,7 +280,7 @@ TEST_P(Process, ASenderThatDiesInMidWriteBlocksNobodyElse)
         fork_sender(child, [&] {
             ucp_datatype_t type = 0;
             must(ucp_dt_create_generic(&ops, &size, &type));
-            finish(send(*a, nothing, 0));
+            finish(send_sync(*a, nothing, 0));
             wait(send(*a, {&size, 1, type}, 1));
         });
         finish(recv(*b, nothing, 0));

@@ -213,6 +213,8 @@ TEST_P(DirectRma, PutZcopy)
 
 TEST_P(DirectRma, GetShort)
 {
+    if (!(a->attr.cap.flags & UCT_IFACE_FLAG_GET_SHORT))
+        return expect_error(uct_ep_get_short(a->ep, data, 1, at(3), key.rkey));
     check_gets(0, a->attr.cap.get.max_short, [&] {
         retry([&] { return uct_ep_get_short(a->ep, &buffer[0], buffer.size(), at(3), key.rkey); });
     });

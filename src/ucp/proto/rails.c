@@ -1,0 +1,291 @@
+#include <ucp/proto/rails.h>
+
+#include <ucp/proto/rendezvous.h>
+
+#include <stdlib.h>
+
+#define MIN_LOAN  (16 * UCS_KBYTE) /* below this, copying costs less than registering */
+#define MIN_SHARE (128 * UCS_KBYTE)
+
+/* A rail beside the peer's link. Its own link is opened when a message first needs it. */
+struct ucp_spare_rail {
+    ucp_rail_t rail;
+    int is_dialled;
+    ucp_spare_rail_t *next;
+    char addresses[];
+};
+
+struct ucp_loan {
+    uint64_t offer;
+    unsigned count;
+    uct_registration_t *registrations[UCP_MAX_RAILS];
+    UT_hash_handle hh;
+};
+
+typedef struct fetch fetch_t;
+
+typedef struct {
+    uct_device_op_t op;
+    fetch_t *fetch;
+    uct_link_t *link;
+} share_t;
+
+struct fetch {
+    ucp_peer_t *peer;
+    ucp_request_t *req;
+    uint64_t offer;
+    size_t length;
+    uint32_t beacon;
+    unsigned pending;
+    int has_failed;
+    share_t shares[UCP_MAX_RAILS];
+};
+
+static ucp_lane_t *lane_at(const ucp_lane_t *sibling, unsigned rank)
+{
+    ucp_worker_t *worker = sibling->worker;
+
+    for (ucp_lane_t *lane = worker->lanes; lane < worker->lanes + worker->num_lanes; lane++) {
+        if (lane->iface->transport == sibling->iface->transport && rank-- == 0) {
+            return lane;
+        }
+    }
+    return NULL;
+}
+
+/* Both ends must come to the same pairs, so the worker with the lower id has first choice. */
+unsigned ucp_rails_match(const ucp_lane_t *sibling, const uct_link_address_t *remote,
+                         unsigned num_remote, ucp_rail_t rails[UCP_MAX_LANES])
+{
+    int we_choose = sibling->worker->id <= remote->id;
+    unsigned num_own = 0, count = 0, own_taken = 0, remote_taken = 0;
+
+    while (lane_at(sibling, num_own) != NULL) {
+        num_own++;
+    }
+    for (unsigned pair = 0; pair < num_own * num_remote; pair++) {
+        unsigned own = we_choose ? pair / num_remote : pair % num_own;
+        unsigned other = we_choose ? pair % num_remote : pair / num_own;
+        ucp_lane_t *lane = lane_at(sibling, own);
+
+        if (!(own_taken & UCS_BIT(own)) && !(remote_taken & UCS_BIT(other)) &&
+            lane->iface->transport->why_unreachable(lane->iface, &remote[other]) == NULL) {
+            own_taken |= UCS_BIT(own);
+            remote_taken |= UCS_BIT(other);
+            rails[count++] = (ucp_rail_t){lane, other, remote[other]};
+        }
+    }
+    return count;
+}
+
+static double bandwidth(const ucp_lane_t *lane)
+{
+    uct_iface_attr_t attr;
+
+    uct_iface_query(&lane->iface->super, &attr);
+    return attr.bandwidth.shared;
+}
+
+/* Shares are equal, so a slower port would only hold the others up. */
+void ucp_rails_keep(ucp_peer_t *peer, const ucp_rail_t *rails, unsigned count)
+{
+    ucp_spare_rail_t **tail = &peer->spare_rails;
+
+    if (*tail != NULL || peer->status != UCS_OK) {
+        return;
+    }
+    for (unsigned i = 1; i < ucs_min(count, peer->worker->context->max_rails); i++) {
+        const uct_link_address_t *address = &rails[i].address;
+        ucp_spare_rail_t *spare;
+
+        if (bandwidth(rails[i].lane) < bandwidth(peer->lane) ||
+            !(spare = calloc(1, sizeof(*spare) + address->device_length + address->iface_length))) {
+            return;
+        }
+        spare->rail = rails[i];
+        spare->rail.address.device =
+            memcpy(spare->addresses, address->device, address->device_length);
+        spare->rail.address.iface = memcpy(spare->addresses + address->device_length,
+                                           address->iface, address->iface_length);
+        *tail = spare;
+        tail = &spare->next;
+    }
+}
+
+/* A rail is dialled once. If its link fails, it is simply no longer found. */
+static int is_ready(ucp_spare_rail_t *spare)
+{
+    uct_base_iface_t *iface = spare->rail.lane->iface;
+    uct_link_t *link = uct_link_find(iface, spare->rail.address.id);
+
+    if (!spare->is_dialled && uct_link_open(iface, &spare->rail.address, &link) == UCS_OK) {
+        spare->is_dialled = 1;
+        link->ops->connect(link);
+    }
+    return link != NULL && link->ops->device->is_connected(link);
+}
+
+static int add_rail(ucp_loan_t *loan, const ucp_lane_t *lane, const ucp_dt_iter_t *data,
+                    ucp_offer_t *offer)
+{
+    uct_registration_t *registration = uct_registration_borrow(
+        lane->iface->md, data->buffer, data->length, UCT_MD_MEM_ACCESS_REMOTE_GET);
+
+    if (registration != NULL) {
+        offer->loan.keys[loan->count] = registration->remote_key;
+        loan->registrations[loan->count++] = registration;
+        offer->loan.count = loan->count;
+    }
+    return registration != NULL;
+}
+
+static void free_loan(ucp_loan_t *loan)
+{
+    for (unsigned i = 0; i < loan->count; i++) {
+        uct_registration_release(loan->registrations[i]);
+    }
+    free(loan);
+}
+
+void ucp_rails_lend(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t *offer)
+{
+    const ucp_dt_iter_t *data = &req->iter;
+    ucp_loan_t *loan;
+
+    if (data->type != UCP_DATATYPE_CONTIG || data->length < MIN_LOAN ||
+        (loan = calloc(1, sizeof(*loan))) == NULL) {
+        return;
+    }
+    loan->offer = req->id;
+    if (add_rail(loan, peer->lane, data, offer)) {
+        HASH_ADD(hh, peer->loans, offer, sizeof(loan->offer), loan);
+    }
+    if (loan->hh.tbl == NULL) {
+        offer->loan.count = 0;
+        free_loan(loan);
+        return;
+    }
+    offer->loan.address = (uintptr_t)data->buffer;
+    offer->loan.beacon =
+        __atomic_load_n(peer->link->ops->device->beacon(peer->link), __ATOMIC_RELAXED);
+    for (ucp_spare_rail_t *spare = peer->spare_rails;
+         spare != NULL && data->length / (loan->count + 1) >= MIN_SHARE; spare = spare->next) {
+        offer->loan.ranks[loan->count - 1] = spare->rail.remote_rank;
+        if (is_ready(spare)) {
+            add_rail(loan, spare->rail.lane, data, offer);
+        }
+    }
+}
+
+void ucp_rails_end_loan(ucp_peer_t *peer, uint64_t offer)
+{
+    ucp_loan_t *loan;
+
+    HASH_FIND(hh, peer->loans, &offer, sizeof(offer), loan);
+    if (loan != NULL) {
+        HASH_DEL(peer->loans, loan);
+        free_loan(loan);
+    }
+}
+
+void ucp_rails_forget(ucp_peer_t *peer)
+{
+    ucp_loan_t *loan = peer->loans;
+
+    HASH_CLEAR(hh, peer->loans);
+    for (ucp_loan_t *next; loan != NULL; loan = next) {
+        next = loan->hh.next;
+        free_loan(loan);
+    }
+    for (ucp_spare_rail_t *spare; (spare = peer->spare_rails) != NULL; free(spare)) {
+        peer->spare_rails = spare->next;
+    }
+}
+
+static void finish(fetch_t *fetch, int has_data)
+{
+    if (has_data) {
+        fetch->req->iter.offset = fetch->length;
+        ucp_rendezvous_answer(fetch->peer, fetch->req, fetch->offer);
+    } else {
+        ucp_rendezvous_pull(fetch->peer, fetch->req, fetch->offer, fetch->length);
+    }
+    ucp_peer_put(fetch->peer);
+    free(fetch);
+}
+
+static void on_beacon(uct_device_op_t *op, ucs_status_t status, const void *fetched)
+{
+    fetch_t *fetch = ucs_container_of(op, share_t, op)->fetch;
+
+    finish(fetch, status == UCS_OK && (uint32_t)(*(const uint64_t *)fetched) == fetch->beacon);
+}
+
+static void on_share(uct_device_op_t *op, ucs_status_t status, const void *fetched UCS_V_UNUSED)
+{
+    fetch_t *fetch = ucs_container_of(op, share_t, op)->fetch;
+    uct_link_t *link = fetch->peer->link;
+
+    uct_registration_release((uct_registration_t *)op->registration);
+    fetch->has_failed |= status != UCS_OK;
+    if (--fetch->pending > 0) {
+        return;
+    }
+    if (fetch->has_failed || link == NULL) {
+        finish(fetch, 0);
+        return;
+    }
+    *op = (uct_device_op_t){
+        .opcode = UCT_DEVICE_READ_BEACON, .length = sizeof(uint64_t), .done = on_beacon};
+    link->ops->device->post(link, op, 0);
+}
+
+static void add_share(fetch_t *fetch, uct_link_t *link, uint32_t key)
+{
+    uct_registration_t *registration = uct_registration_borrow(
+        link->iface->md, fetch->req->iter.buffer, fetch->length, UCT_MD_MEM_ACCESS_LOCAL_WRITE);
+
+    if (registration != NULL) {
+        fetch->shares[fetch->pending++] = (share_t){
+            {.opcode = UCT_DEVICE_READ, .key = key, .registration = registration, .done = on_share},
+            fetch,
+            link};
+    }
+}
+
+int ucp_rails_fetch(ucp_peer_t *peer, const ucp_offer_t *offer, ucp_request_t *req, size_t length)
+{
+    unsigned count = ucs_min((unsigned)offer->loan.count, peer->worker->context->max_rails);
+    fetch_t *fetch;
+
+    if (count == 0 || req->iter.type != UCP_DATATYPE_CONTIG ||
+        (fetch = malloc(sizeof(*fetch))) == NULL) {
+        return 0;
+    }
+    *fetch = (fetch_t){peer, req, offer->request, length, .beacon = offer->loan.beacon};
+    add_share(fetch, peer->link, offer->loan.keys[0]);
+    for (unsigned i = 1; i < count && length >= MIN_SHARE; i++) {
+        const ucp_lane_t *lane = lane_at(peer->lane, offer->loan.ranks[i - 1]);
+        uct_link_t *link = lane ? uct_link_find(lane->iface, peer->id) : NULL;
+
+        if (link != NULL && link->ops->device->is_connected(link)) {
+            add_share(fetch, link, offer->loan.keys[i]);
+        }
+    }
+    if ((count = fetch->pending) == 0) {
+        free(fetch);
+        return 0;
+    }
+
+    size_t size = ucs_align_up_pow2(ucs_div_round_up(length, count), UCS_SYS_CACHE_LINE_SIZE);
+    ucp_peer_hold(peer);
+    for (unsigned i = 0; i < count; i++) {
+        share_t *share = &fetch->shares[i];
+
+        share->op.local = req->iter.buffer + i * size;
+        share->op.address = offer->loan.address + i * size;
+        share->op.length = ucs_min(size, length - i * size);
+        share->link->ops->device->post(share->link, &share->op, 0);
+    }
+    return 1;
+}

@@ -1,0 +1,66 @@
+#include <uct/ib/config.h>
+
+#include <uct/base/transport.h>
+
+static const char *mtu_names[] = {"default", "512", "1024", "2048", "4096", NULL};
+
+static ucs_config_field_t path_fields[] = {
+    {"GID_INDEX", "auto", "Which of a port's GIDs to use. auto prefers RoCE v2, and then IPv4.",
+     offsetof(uct_ib_path_config_t, gid_index), UCS_CONFIG_TYPE_ULUNITS},
+    {"SL", "auto", "The service level, up to 15; auto is 0.", offsetof(uct_ib_path_config_t, sl),
+     UCS_CONFIG_TYPE_ULUNITS},
+    {"TRAFFIC_CLASS", "auto",
+     "The traffic class of paths with a global route; auto is 106 on RoCE v2, or else 0.",
+     offsetof(uct_ib_path_config_t, traffic_class), UCS_CONFIG_TYPE_ULUNITS},
+    {"HOP_LIMIT", "255", "The hop limit of paths with a global route.",
+     offsetof(uct_ib_path_config_t, hop_limit), UCS_CONFIG_TYPE_UINT},
+    {"IS_GLOBAL", "n", "Use a global route on InfiniBand too, as RoCE always does.",
+     offsetof(uct_ib_path_config_t, is_global), UCS_CONFIG_TYPE_BOOL},
+    {"PKEY", "auto", "The partition; auto is the first of which the port is a full member.",
+     offsetof(uct_ib_path_config_t, pkey), UCS_CONFIG_TYPE_HEX},
+    {"PATH_MTU", "default", "The largest packet; default is the smaller of the two ports' MTUs.",
+     offsetof(uct_ib_path_config_t, mtu), UCS_CONFIG_TYPE_ENUM(mtu_names)},
+    {NULL}};
+
+static ucs_config_field_t fields[] = {
+    {"IB_", "", NULL, offsetof(uct_ib_config_t, path), UCS_CONFIG_TYPE_TABLE(path_fields)},
+    {"", "", NULL, offsetof(uct_ib_config_t, keepalive),
+     UCS_CONFIG_TYPE_TABLE(uct_keepalive_fields)},
+    {"ECE", "auto",
+     "The ECE options to offer a peer, such as congestion control: auto for the device's\n"
+     "default (none on a RoCE bond), inf for all that it has, a number, or 0 for none.",
+     offsetof(uct_ib_config_t, ece.parsed), UCS_CONFIG_TYPE_HEX32},
+    {"TIMEOUT", "1s", "How long the device waits before it sends a packet again.",
+     offsetof(uct_ib_config_t, timeout), UCS_CONFIG_TYPE_TIME},
+    {"RETRY_COUNT", "6",
+     "How often it does so before the connection fails; at most 7, which Soft-RoCE\n"
+     "takes to mean for ever.",
+     offsetof(uct_ib_config_t, retry_count), UCS_CONFIG_TYPE_UINT},
+    {"RNR_TIMEOUT", "1ms", "How long a sender waits when the receiver has no buffer.",
+     offsetof(uct_ib_config_t, rnr_timeout), UCS_CONFIG_TYPE_TIME},
+    {"RNR_RETRY_COUNT", "7", "How often it does so before the connection fails; 7 is for ever.",
+     offsetof(uct_ib_config_t, rnr_retry_count), UCS_CONFIG_TYPE_UINT},
+    {"RX_QUEUE_LEN", "512", "Receive buffers of 8 KiB, which all peers of a port share.",
+     offsetof(uct_ib_config_t, rx_queue_length), UCS_CONFIG_TYPE_UINT},
+    {NULL}};
+
+static ucs_config_field_t cache_fields[] = {
+    {"MAX_REGIONS", "1024", "How many idle registrations each device keeps; 0 for none.",
+     offsetof(uct_ib_cache_config_t, max_regions), UCS_CONFIG_TYPE_ULUNITS},
+    {"MAX_SIZE", "4g", "How much memory they may pin.", offsetof(uct_ib_cache_config_t, max_size),
+     UCS_CONFIG_TYPE_MEMUNITS},
+    {NULL}};
+
+ucs_config_global_list_entry_t uct_ib_config_table = {
+    .name = "RC transport", .prefix = "RC_", .table = fields, .size = sizeof(uct_ib_config_t)};
+
+ucs_config_global_list_entry_t uct_ib_cache_config_table = {.name = "Registration cache",
+                                                            .prefix = "RCACHE_",
+                                                            .table = cache_fields,
+                                                            .size = sizeof(uct_ib_cache_config_t)};
+
+__attribute__((constructor)) static void register_settings(void)
+{
+    ucs_config_register(&uct_ib_config_table);
+    ucs_config_register(&uct_ib_cache_config_table);
+}

@@ -1,0 +1,63 @@
+/* An RDMA device and its memory domain, which all users in a process share. */
+#ifndef UCT_IB_DEVICE_H
+#define UCT_IB_DEVICE_H
+
+#include <uct/base/transport.h>
+#include <uct/ib/config.h>
+
+#include <infiniband/verbs.h>
+#include <pthread.h>
+
+typedef struct uct_ib_device {
+    struct uct_md super;
+    char name[UCT_MD_NAME_MAX];
+    struct ibv_context *context;
+    struct ibv_pd *pd;
+    struct ibv_device_attr attr;
+    unsigned users;
+    pid_t pid;
+    ucs_list_link_t in_open;
+
+    struct {
+        pthread_mutex_t lock;
+        ucs_list_link_t regions; /* the latest used first */
+        size_t count;
+        size_t bytes;
+        uint64_t unmaps_seen;
+        uct_ib_cache_config_t limits;
+    } cache;
+} uct_ib_device_t;
+
+/* The library's own registered memory. */
+typedef struct uct_ib_buffer {
+    char *data;
+    size_t size;
+    struct ibv_mr *mr;
+} uct_ib_buffer_t;
+
+extern const uct_transport_t uct_rc_verbs_transport;
+
+static inline uct_ib_device_t *uct_ib_device(uct_md_h md)
+{
+    return (uct_ib_device_t *)md;
+}
+
+/* Reads the start of a file in a device's sysfs folder. Returns text, which is empty on failure. */
+char *uct_ib_sysfs_read(const char *device, char *text, size_t size, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+
+/* Says that a verbs call could not do `what`, by errno, and returns a status for that. */
+ucs_status_t uct_ib_fail(const char *name, const char *what);
+
+/* memory.c; the first three are those of uct_domain_ops_t. */
+ucs_status_t uct_ib_pin(uct_md_h md, void *address, size_t length, unsigned flags,
+                        uct_registration_t **registration_p);
+uct_registration_t *uct_ib_borrow(uct_md_h md, void *address, size_t length, unsigned flags);
+void uct_ib_release(uct_registration_t *registration);
+void uct_ib_cache_clear(uct_ib_device_t *device);
+
+/* Zeroed. Sets errno and returns 0 on failure. A buffer that was never allocated can be freed. */
+int uct_ib_buffer_alloc(uct_ib_device_t *device, size_t size, int access, uct_ib_buffer_t *buffer);
+void uct_ib_buffer_free(uct_ib_buffer_t *buffer);
+
+#endif

@@ -1,0 +1,231 @@
+/* Registration, and its cache. */
+#include <uct/ib/device.h>
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/sys.h>
+#include <uct/ib/unmap.h>
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+typedef struct {
+    uct_registration_t super;
+    struct ibv_mr *mr;
+    uct_ib_range_t range;
+    int access;
+    unsigned holders; /* the cache is one, while it lists the region */
+    ucs_list_link_t in_cache;
+} region_t;
+
+static int access_for(const uct_ib_device_t *device, unsigned flags)
+{
+    int atomic = device->attr.atomic_cap == IBV_ATOMIC_NONE ? 0 : IBV_ACCESS_REMOTE_ATOMIC;
+    unsigned writes = UCT_MD_MEM_ACCESS_LOCAL_WRITE | UCT_MD_MEM_ACCESS_REMOTE_PUT |
+                      UCT_MD_MEM_ACCESS_REMOTE_ATOMIC;
+
+    return (flags & writes ? IBV_ACCESS_LOCAL_WRITE : 0) |
+           (flags & UCT_MD_MEM_ACCESS_REMOTE_PUT ? IBV_ACCESS_REMOTE_WRITE : 0) |
+           (flags & UCT_MD_MEM_ACCESS_REMOTE_GET ? IBV_ACCESS_REMOTE_READ : 0) |
+           (flags & UCT_MD_MEM_ACCESS_REMOTE_ATOMIC ? atomic : 0);
+}
+
+/* From here to the public calls, the cache's lock is held. */
+
+static void put(region_t *region)
+{
+    if (--region->holders == 0) {
+        ibv_dereg_mr(region->mr);
+        free(region);
+    }
+}
+
+static void evict(uct_ib_device_t *device, region_t *region)
+{
+    ucs_list_del(&region->in_cache);
+    device->cache.count--;
+    device->cache.bytes -= region->range.end - region->range.start;
+    put(region);
+}
+
+static void evict_range(uct_ib_device_t *device, uct_ib_range_t range)
+{
+    region_t *region, *next;
+
+    ucs_list_for_each_safe(region, next, &device->cache.regions, in_cache) {
+        if (uct_ib_range_overlaps(region->range, range)) {
+            evict(device, region);
+        }
+    }
+}
+
+void uct_ib_cache_clear(uct_ib_device_t *device)
+{
+    evict_range(device, (uct_ib_range_t){0, UINTPTR_MAX});
+}
+
+/* The cache's own pins count toward the locked-memory limit, so they give way. */
+static struct ibv_mr *register_range(uct_ib_device_t *device, void *address, size_t length,
+                                     int access)
+{
+    struct ibv_mr *mr = ibv_reg_mr(device->pd, address, length, access);
+
+    if (mr == NULL && errno == ENOMEM && device->cache.count > 0) {
+        uct_ib_cache_clear(device);
+        mr = ibv_reg_mr(device->pd, address, length, access);
+    }
+    return mr;
+}
+
+/* Pinning for writes gives each page its own copy now, so that no later store moves it. */
+static region_t *create(uct_ib_device_t *device, uct_ib_range_t range, int access)
+{
+    void *address = (void *)range.start;
+    size_t length = range.end - range.start;
+    region_t *region = malloc(sizeof(*region));
+
+    if (region == NULL) {
+        return NULL;
+    }
+    *region = (region_t){.range = range, .access = access | IBV_ACCESS_LOCAL_WRITE, .holders = 1};
+    region->mr = register_range(device, address, length, region->access);
+    if (region->mr == NULL && errno == EFAULT && region->access != access) {
+        region->access = access;
+        region->mr = register_range(device, address, length, access);
+    }
+    if (region->mr == NULL) {
+        free(region);
+        return NULL;
+    }
+    region->super = (uct_registration_t){&device->super, region->mr->lkey, region->mr->rkey};
+    return region;
+}
+
+static region_t *find(uct_ib_device_t *device, uct_ib_range_t range, int access)
+{
+    int is_doubtful = device->cache.count > 0 && uct_ib_unmap_is_under_way();
+    uct_ib_range_t gone;
+    region_t *region;
+
+    while (uct_ib_unmap_next(&device->cache.unmaps_seen, &gone)) {
+        evict_range(device, gone);
+    }
+    if (is_doubtful) {
+        return NULL;
+    }
+    ucs_list_for_each(region, &device->cache.regions, in_cache) {
+        if (uct_ib_range_covers(region->range, range) && !(access & ~region->access)) {
+            ucs_list_del(&region->in_cache);
+            ucs_list_add_head(&device->cache.regions, &region->in_cache);
+            region->holders++;
+            return region;
+        }
+    }
+    return NULL;
+}
+
+static region_t *create_cached(uct_ib_device_t *device, uct_ib_range_t range, int access)
+{
+    const uct_ib_cache_config_t *limits = &device->cache.limits;
+    size_t length = range.end - range.start;
+    int is_watched =
+        limits->max_regions > 0 && length <= limits->max_size && uct_ib_unmap_watch(range);
+    region_t *region = create(device, range, access);
+
+    if (region == NULL || !is_watched || !(region->access & IBV_ACCESS_LOCAL_WRITE)) {
+        return region;
+    }
+    while (device->cache.count >= limits->max_regions ||
+           device->cache.bytes > limits->max_size - length) {
+        evict(device, ucs_container_of(device->cache.regions.prev, region_t, in_cache));
+    }
+    ucs_list_add_head(&device->cache.regions, &region->in_cache);
+    device->cache.count++;
+    device->cache.bytes += length;
+    region->holders++;
+    return region;
+}
+
+/* For callers that can do without: only the limit is worth a word, and only once. */
+static void note_failure(const uct_ib_device_t *device, size_t length)
+{
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+
+    if (errno == ENOMEM && !atomic_flag_test_and_set(&has_warned)) {
+        ucs_warn("%s: cannot register %zu bytes, so such data is copied, which is slower; raise "
+                 "the locked-memory limit, ulimit -l",
+                 device->name, length);
+    }
+}
+
+ucs_status_t uct_ib_pin(uct_md_h md, void *address, size_t length, unsigned flags,
+                        uct_registration_t **registration_p)
+{
+    uct_ib_device_t *device = uct_ib_device(md);
+    uct_ib_range_t range = {(uintptr_t)address, (uintptr_t)address + length};
+
+    pthread_mutex_lock(&device->cache.lock);
+    region_t *region = create(device, range, access_for(device, flags));
+    pthread_mutex_unlock(&device->cache.lock);
+    if (region != NULL) {
+        *registration_p = &region->super;
+        return UCS_OK;
+    }
+    if (flags & UCT_MD_MEM_FLAG_HIDE_ERRORS) {
+        note_failure(device, length);
+        return UCS_ERR_IO_ERROR;
+    }
+    return uct_ib_fail(device->name, "register memory");
+}
+
+uct_registration_t *uct_ib_borrow(uct_md_h md, void *address, size_t length, unsigned flags)
+{
+    uct_ib_device_t *device = uct_ib_device(md);
+    uct_ib_range_t range = {(uintptr_t)address, (uintptr_t)address + length};
+    int access = access_for(device, flags);
+
+    pthread_mutex_lock(&device->cache.lock);
+    region_t *region = find(device, range, access);
+    if (region == NULL && (region = create_cached(device, range, access)) == NULL) {
+        note_failure(device, length);
+    }
+    pthread_mutex_unlock(&device->cache.lock);
+    return region ? &region->super : NULL;
+}
+
+void uct_ib_release(uct_registration_t *registration)
+{
+    uct_ib_device_t *device = uct_ib_device(registration->md);
+
+    pthread_mutex_lock(&device->cache.lock);
+    put((region_t *)registration);
+    pthread_mutex_unlock(&device->cache.lock);
+}
+
+int uct_ib_buffer_alloc(uct_ib_device_t *device, size_t size, int access, uct_ib_buffer_t *buffer)
+{
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (data == MAP_FAILED) {
+        return 0;
+    }
+    madvise(data, size, MADV_DONTFORK);
+    pthread_mutex_lock(&device->cache.lock);
+    struct ibv_mr *mr = register_range(device, data, size, access | IBV_ACCESS_LOCAL_WRITE);
+    pthread_mutex_unlock(&device->cache.lock);
+    if (mr == NULL) {
+        munmap(data, size);
+        return 0;
+    }
+    *buffer = (uct_ib_buffer_t){data, size, mr};
+    return 1;
+}
+
+void uct_ib_buffer_free(uct_ib_buffer_t *buffer)
+{
+    if (buffer->mr != NULL) {
+        ibv_dereg_mr(buffer->mr);
+        munmap(buffer->data, buffer->size);
+    }
+}
