@@ -153,6 +153,6 @@ TEST_P(Chaos, EveryRequestEndsOnceAndWhatSucceedsIsRight)
     }
 }
 
-INSTANTIATE_TEST_SUITE_P(Ucp, Chaos, paths("self shm shm_nocma tcp"), path_name);
+INSTANTIATE_TEST_SUITE_P(Ucp, Chaos, paths("self shm shm_nocma tcp rc"), path_name);
 
 } // namespace
