@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define BOUNCES_IN_CHUNK 32
+#define INLINE_STEP      32
 
 int uct_rc_add_bounces(uct_rc_iface_t *iface)
 {
@@ -53,18 +54,35 @@ static void init_link(uct_ib_link_t *base)
     ucs_list_head_init(&link->in_starved);
 }
 
+/* Verbs cannot ask how much a device takes inline, and some refuse more than 96 bytes. */
+static struct ibv_qp *create_with_inline(uct_rc_iface_t *iface)
+{
+    for (int size = (int)iface->max_inline; size >= 0; size -= INLINE_STEP) {
+        struct ibv_qp_init_attr init = {.send_cq = iface->cq,
+                                        .recv_cq = iface->cq,
+                                        .srq = iface->srq,
+                                        .cap = {UCT_RC_SQ_LENGTH, 0, 1, 0, size},
+                                        .qp_type = IBV_QPT_RC};
+
+        errno = EINVAL; /* not every provider sets it */
+        struct ibv_qp *qp = uct_ib_qp_create(&iface->super.port, &init);
+        if (qp != NULL) {
+            iface->max_inline = size;
+        }
+        if (qp != NULL || errno == ENOMEM) {
+            return qp;
+        }
+    }
+    return NULL;
+}
+
 static int create_qp(uct_ib_link_t *base)
 {
     uct_rc_link_t *link = (uct_rc_link_t *)base;
     uct_rc_iface_t *iface = uct_rc_iface(link);
-    struct ibv_qp_init_attr init = {.send_cq = iface->cq,
-                                    .recv_cq = iface->cq,
-                                    .srq = iface->srq,
-                                    .cap = {UCT_RC_SQ_LENGTH, 0, 1, 0, UCT_RC_MAX_INLINE},
-                                    .qp_type = IBV_QPT_RC};
 
     if ((link->slots = calloc(UCT_RC_SQ_LENGTH, sizeof(*link->slots))) == NULL ||
-        (link->qp = uct_ib_qp_create(&iface->super.port, &init)) == NULL) {
+        (link->qp = create_with_inline(iface)) == NULL) {
         return 0;
     }
     base->qpn = link->qp->qp_num;
@@ -151,6 +169,7 @@ static ucs_status_t open_iface(uct_base_iface_t *base, const char *port, const v
     uct_rc_iface_t *iface = (uct_rc_iface_t *)base;
     const uct_ib_config_t *config = options;
 
+    iface->max_inline = UCT_RC_MAX_INLINE;
     ucs_list_head_init(&iface->starved);
     ucs_async_block(base->async);
     ucs_status_t status = uct_ib_iface_init(&iface->super, &iface_ops, port, config);

@@ -105,7 +105,7 @@ static uct_rc_bounce_t *copy_in(uct_rc_iface_t *iface, struct ibv_send_wr *wr, c
     }
     *wr->sg_list = (struct ibv_sge){(uintptr_t)room, length, 0};
     wr->num_sge = length > 0;
-    if (length > UCT_RC_MAX_INLINE) {
+    if (length > iface->max_inline) {
         return take_bounce(iface, wr->sg_list);
     }
     wr->send_flags |= length > 0 ? IBV_SEND_INLINE : 0;

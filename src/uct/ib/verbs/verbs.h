@@ -60,7 +60,8 @@ typedef struct uct_rc_iface {
     struct ibv_srq *srq;
     uct_ib_buffer_t receives;
     uct_rc_link_t *by_qpn;
-    int is_stopped; /* the client hears of nothing but its operations' ends */
+    unsigned max_inline; /* that every queue pair so far takes */
+    int is_stopped;      /* the client hears of nothing but its operations' ends */
 
     struct ibv_wc polled[UCT_RC_POLL_BATCH];
     int num_polled;
