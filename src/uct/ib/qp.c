@@ -41,6 +41,20 @@ int uct_ib_qp_move(struct ibv_qp *qp, enum ibv_qp_state state, int mask)
     return modify(qp, &(struct ibv_qp_attr){.qp_state = state}, mask);
 }
 
+/* Its queues are pinned too, so the cache gives way to them at the locked-memory limit. */
+static struct ibv_qp *create(uct_ib_device_t *device, struct ibv_qp_init_attr *init)
+{
+    struct ibv_qp *qp = ibv_create_qp(device->pd, init);
+
+    if (qp != NULL || errno != ENOMEM) {
+        return qp;
+    }
+    pthread_mutex_lock(&device->cache.lock);
+    uct_ib_cache_clear(device);
+    pthread_mutex_unlock(&device->cache.lock);
+    return ibv_create_qp(device->pd, init);
+}
+
 struct ibv_qp *uct_ib_qp_create(const uct_ib_port_t *port, struct ibv_qp_init_attr *init)
 {
     int atomic = port->device->attr.atomic_cap == IBV_ATOMIC_NONE ? 0 : IBV_ACCESS_REMOTE_ATOMIC;
@@ -51,7 +65,7 @@ struct ibv_qp *uct_ib_qp_create(const uct_ib_port_t *port, struct ibv_qp_init_at
                                .pkey_index = port->pkey_index,
                                .port_num = port->number};
     int mask = init->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
-    struct ibv_qp *qp = ibv_create_qp(port->device->pd, init);
+    struct ibv_qp *qp = create(port->device, init);
 
     if (qp != NULL && !modify(qp, &attr, mask | IBV_QP_PKEY_INDEX | IBV_QP_PORT)) {
         int error = errno;
