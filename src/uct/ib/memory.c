@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 typedef struct {
     uct_registration_t super;
@@ -33,10 +34,13 @@ static int access_for(const uct_ib_device_t *device, unsigned flags)
 
 /* From here to the public calls, the cache's lock is held. */
 
+/* A forked child shares the device's descriptor, so its command would end its parent's key. */
 static void put(region_t *region)
 {
     if (--region->holders == 0) {
-        ibv_dereg_mr(region->mr);
+        if (uct_ib_device(region->super.md)->pid == getpid()) {
+            ibv_dereg_mr(region->mr);
+        }
         free(region);
     }
 }
