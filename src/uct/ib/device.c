@@ -252,6 +252,10 @@ static unsigned ports(uct_md_h md, char names[UCT_DEVICE_MAX_PORTS][UCT_DEVICE_N
     const uct_ib_device_t *device = uct_ib_device(md);
     unsigned count = 0;
 
+    if (device->attr.max_srq_wr == 0) {
+        ucs_string_append(notes, notes_size, "%s has no shared receive queues; ", device->name);
+        return 0;
+    }
     for (unsigned port = 1; port <= device->attr.phys_port_cnt && count < UCT_DEVICE_MAX_PORTS;
          port++) {
         if (uct_ib_port_is_active(device, port)) {
