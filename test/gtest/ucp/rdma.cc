@@ -75,6 +75,24 @@ TEST_P(Rdma, AForcedCloseEndsAfterTheDevicesTransfers)
     EXPECT_TRUE(getting.done);
 }
 
+TEST_P(Rdma, AFlushReportsAShortPutThatWasLostBeforeIt)
+{
+    const Bytes word = pattern(8);
+    Region region(*b, Region::User, KiB);
+    ucp_rkey_h rkey = region.unpack(a->ep());
+    const uint64_t address = region.at(0);
+    transfer(*a, *b);
+    finish(flush(*a));
+    region.unmap();
+
+    Op &putting = put(word, address, rkey);
+    ASSERT_TRUE(putting.immediate);
+    finish(putting);
+    wait_until([&] { return a->link().errors > 0; });
+    const ucp_request_param_t param{};
+    expect_error(wait(ucp_worker_flush_nbx(a->worker(), &param)));
+}
+
 TEST_P(Rdma, EveryPairConnectsAtOnce)
 {
     const size_t count = 5;
