@@ -65,7 +65,7 @@ void uct_ep_set_am_ops(uct_iface_ops_t *ops);
 void uct_ep_set_rma_ops(uct_iface_ops_t *ops);
 void uct_ep_set_device_ops(uct_iface_ops_t *ops);
 
-/* Completes them for the caller; the device may still go on. */
+/* Zero-copy ones, and flushes behind them, are left to complete when the device lets go. */
 void uct_ep_cancel_operations(uct_base_ep_t *ep);
 
 int uct_ep_receive_am(uct_link_t *link, unsigned id, void *data, size_t length);

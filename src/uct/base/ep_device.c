@@ -51,8 +51,17 @@ static void on_done(uct_device_op_t *op, ucs_status_t status, const void *fetche
 
 void uct_ep_cancel_operations(uct_base_ep_t *ep)
 {
+    int has_buffers = 0;
+
     while (!ucs_list_is_empty(&ep->operations)) {
-        complete(ucs_list_head(&ep->operations, operation_t, in_ep), UCS_ERR_CANCELED);
+        operation_t *operation = ucs_list_head(&ep->operations, operation_t, in_ep);
+
+        has_buffers |= operation->op.registration != NULL;
+        if (has_buffers && operation->unpack == NULL) {
+            ucs_list_del_init(&operation->in_ep);
+        } else {
+            complete(operation, UCS_ERR_CANCELED);
+        }
     }
 }
 

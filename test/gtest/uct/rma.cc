@@ -237,4 +237,27 @@ INSTANTIATE_TEST_SUITE_P(Uct, DirectRma,
                                         UCT_IFACE_FLAG_GET_ZCOPY),
                          resource_name);
 
+class ZcopyRma : public Rma
+{
+};
+
+TEST_P(ZcopyRma, AGetThatOutlivesItsEndpointCompletesOnlyWithItsData)
+{
+    retry([&] { return uct_ep_put_short(a->ep, "", 0, at(0), key.rkey); });
+    flush();
+    pattern(MiB).copy(data, MiB);
+    buffer = blank(MiB);
+    std::vector<uct_iov_t> iov = pieces(1);
+    Completion done;
+    ssize_t status =
+        retry([&] { return uct_ep_get_zcopy(a->ep, iov.data(), 1, at(0), key.rkey, &done); });
+    uct_ep_destroy(a->ep);
+    a->eps.pop_back();
+    wait_until([&] { return status == UCS_OK || done.calls > 0; });
+    EXPECT_EQ(done.status, UCS_OK);
+    expect_same(buffer, pattern(MiB));
+}
+
+INSTANTIATE_TEST_SUITE_P(Uct, ZcopyRma, resources_with(UCT_IFACE_FLAG_GET_ZCOPY), resource_name);
+
 } // namespace
