@@ -5,7 +5,7 @@
 #include <ucs/debug/log.h>
 #include <ucs/memory/numa.h>
 #include <ucs/sys/sys.h>
-#include <uct/ib/port.h>
+#include <uct/ib/iface.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -110,7 +110,7 @@ static unsigned list(uct_md_resource_desc_t names[UCT_DEVICE_MAX_DOMAINS])
     return count;
 }
 
-/* Links learn of their own failures from completions, so events are only told. */
+/* Links learn of their own failures from completions, unless those have stopped. */
 static void on_event(int fd UCS_V_UNUSED, ucs_event_set_types_t events UCS_V_UNUSED, void *arg)
 {
     uct_ib_device_t *device = arg;
@@ -127,6 +127,7 @@ static void on_event(int fd UCS_V_UNUSED, ucs_event_set_types_t events UCS_V_UNU
     } else if (event.event_type == IBV_EVENT_DEVICE_FATAL || event.event_type == IBV_EVENT_CQ_ERR ||
                event.event_type == IBV_EVENT_SRQ_ERR) {
         ucs_error("%s: %s; see dmesg", device->name, ibv_event_type_str(event.event_type));
+        uct_ib_fail_ifaces(device);
     } else {
         ucs_diag("%s: %s", device->name, ibv_event_type_str(event.event_type));
     }
@@ -200,8 +201,10 @@ static ucs_status_t find_or_open(const char *name, uct_md_h *md_p)
     *device = (uct_ib_device_t){.super = {&uct_ib_component, (uint32_t)ucs_random_u64()},
                                 .users = 1,
                                 .pid = getpid(),
+                                .ifaces_lock = PTHREAD_MUTEX_INITIALIZER,
                                 .cache.lock = PTHREAD_MUTEX_INITIALIZER};
     ucs_strncpy_safe(device->name, name, sizeof(device->name));
+    ucs_list_head_init(&device->ifaces);
     ucs_list_head_init(&device->cache.regions);
 
     ucs_status_t status = start(device);

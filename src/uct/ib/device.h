@@ -7,6 +7,7 @@
 
 #include <infiniband/verbs.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 typedef struct uct_ib_device {
     struct uct_md super;
@@ -17,6 +18,10 @@ typedef struct uct_ib_device {
     unsigned users;
     pid_t pid;
     ucs_list_link_t in_open;
+
+    atomic_int has_failed; /* for good: completions may never come */
+    pthread_mutex_t ifaces_lock;
+    ucs_list_link_t ifaces; /* to wake when it fails */
 
     struct {
         pthread_mutex_t lock;

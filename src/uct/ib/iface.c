@@ -54,6 +54,7 @@ ucs_status_t uct_ib_iface_init(uct_ib_iface_t *iface, const uct_ib_iface_ops_t *
     iface->wake_fd = iface->event_fd = iface->repeat_timer.fd = iface->probe_timer.fd = -1;
     ucs_list_head_init(&iface->connecting);
     ucs_list_head_init(&iface->due);
+    ucs_list_head_init(&iface->in_device);
 
     ucs_status_t status = uct_ib_port_init(&iface->port, device, port, &config->path);
     if (status != UCS_OK) {
@@ -65,6 +66,9 @@ ucs_status_t uct_ib_iface_init(uct_ib_iface_t *iface, const uct_ib_iface_ops_t *
         !uct_ib_buffer_alloc(device, sizeof(uint64_t), IBV_ACCESS_REMOTE_READ, &iface->beacon)) {
         return uct_ib_fail(port, "open an interface");
     }
+    pthread_mutex_lock(&device->ifaces_lock);
+    ucs_list_add_tail(&device->ifaces, &iface->in_device);
+    pthread_mutex_unlock(&device->ifaces_lock);
     if ((status = ucs_async_timer_init(&iface->repeat_timer, uct_ib_handshake_repeat, iface,
                                        async)) != UCS_OK ||
         (status = ucs_async_timer_init(&iface->probe_timer, probe_links, iface, async)) != UCS_OK ||
@@ -76,6 +80,11 @@ ucs_status_t uct_ib_iface_init(uct_ib_iface_t *iface, const uct_ib_iface_ops_t *
 
 void uct_ib_iface_cleanup(uct_ib_iface_t *iface)
 {
+    uct_ib_device_t *device = uct_ib_device(iface->super.md);
+
+    pthread_mutex_lock(&device->ifaces_lock);
+    ucs_list_del(&iface->in_device);
+    pthread_mutex_unlock(&device->ifaces_lock);
     while (iface->super.links != NULL) {
         uct_link_close(iface->super.links);
     }
@@ -93,6 +102,35 @@ int uct_ib_iface_may_sleep(uct_ib_iface_t *iface)
 
     eventfd_read(iface->wake_fd, &count);
     return !atomic_load(&iface->has_due);
+}
+
+void uct_ib_fail_ifaces(uct_ib_device_t *device)
+{
+    uct_ib_iface_t *iface;
+
+    atomic_store(&device->has_failed, 1);
+    pthread_mutex_lock(&device->ifaces_lock);
+    ucs_list_for_each(iface, &device->ifaces, in_device) {
+        atomic_store(&iface->has_due, 1);
+        eventfd_write(iface->wake_fd, 1);
+    }
+    pthread_mutex_unlock(&device->ifaces_lock);
+}
+
+/* The flag is cleared before the device is looked at, so that no failure is missed. */
+void uct_ib_iface_take_due(uct_ib_iface_t *iface, ucs_list_link_t *due)
+{
+    if (!atomic_load_explicit(&iface->has_due, memory_order_relaxed)) {
+        return;
+    }
+    atomic_store(&iface->has_due, 0);
+    if (atomic_load(&iface->port.device->has_failed)) {
+        for (uct_link_t *link = iface->super.links; link != NULL; link = link->hh.next) {
+            uct_ib_link_break((uct_ib_link_t *)link, UCS_ERR_IO_ERROR,
+                              "this device has failed; see dmesg");
+        }
+    }
+    ucs_list_splice_tail(due, &iface->due);
 }
 
 ucs_status_t uct_ib_event_fd(uct_base_iface_t *iface, int *fd_p)

@@ -101,6 +101,7 @@ struct uct_ib_iface {
     ucs_time_t keepalive;
     uct_ib_buffer_t beacon;
     pid_t pid;
+    ucs_list_link_t in_device;
 
     uct_ib_datagrams_t datagrams;
     uint32_t serial;
@@ -127,6 +128,10 @@ void uct_ib_iface_cleanup(uct_ib_iface_t *iface);
 int uct_ib_iface_watch(uct_ib_iface_t *iface, int fd);
 /* Forgets earlier wake-ups. Returns 0 if links are due. */
 int uct_ib_iface_may_sleep(uct_ib_iface_t *iface);
+/* For any thread. The progress of each interface then breaks its links, present and future. */
+void uct_ib_fail_ifaces(uct_ib_device_t *device);
+/* Moves the links that are due to a list. */
+void uct_ib_iface_take_due(uct_ib_iface_t *iface, ucs_list_link_t *due);
 uct_ib_contact_t uct_ib_iface_contact(const uct_ib_iface_t *iface);
 
 uct_ib_link_t *uct_ib_link_new(uct_ib_iface_t *iface, uint64_t id, const uct_ib_contact_t *remote);

@@ -223,8 +223,7 @@ static unsigned serve_due(uct_rc_iface_t *iface)
     UCS_LIST_HEAD(due);
     unsigned count = 0;
 
-    atomic_store_explicit(&iface->super.has_due, 0, memory_order_relaxed);
-    ucs_list_splice_tail(&due, &iface->super.due);
+    uct_ib_iface_take_due(&iface->super, &due);
     for (; !ucs_list_is_empty(&due); count++) {
         uct_rc_link_t *link = ucs_list_head(&due, uct_rc_link_t, super.in_due);
 
