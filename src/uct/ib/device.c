@@ -12,6 +12,7 @@
 #include <numa.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 typedef struct {
@@ -39,15 +40,25 @@ char *uct_ib_sysfs_read(const char *device, char *text, size_t size, const char 
     return text;
 }
 
+int uct_ib_is_memlock_error(int error)
+{
+    struct rlimit limit;
+
+    return error == ENOMEM ||
+           (error == EPERM && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur == 0);
+}
+
 ucs_status_t uct_ib_fail(const char *name, const char *what)
 {
-    int error = errno;
+    static atomic_flag has_told_limit = ATOMIC_FLAG_INIT;
+    int error = errno, is_limit = uct_ib_is_memlock_error(error);
+    ucs_log_level_t level = is_limit ? uct_ib_error_once(&has_told_limit) : UCS_LOG_LEVEL_ERROR;
 
-    ucs_error("%s: cannot %s: %m; %s", name, what,
-              error == ENOMEM   ? "raise the locked-memory limit, ulimit -l"
-              : error == EMFILE ? "raise ulimit -n"
-                                : "leave the port out with UCX_NET_DEVICES, or see dmesg");
-    return error == ENOMEM ? UCS_ERR_NO_MEMORY : UCS_ERR_IO_ERROR;
+    ucs_log(level, "%s: cannot %s: %m; %s", name, what,
+            is_limit          ? "raise the locked-memory limit, ulimit -l"
+            : error == EMFILE ? "raise ulimit -n"
+                              : "leave the port out with UCX_NET_DEVICES, or see dmesg");
+    return is_limit ? UCS_ERR_NO_MEMORY : UCS_ERR_IO_ERROR;
 }
 
 static int numa_node(const char *device)

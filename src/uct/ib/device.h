@@ -51,6 +51,15 @@ static inline uct_ib_device_t *uct_ib_device(uct_md_h md)
 char *uct_ib_sysfs_read(const char *device, char *text, size_t size, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 
+/* The level for a fault that every port and worker of a process would report. */
+static inline ucs_log_level_t uct_ib_error_once(atomic_flag *has_told)
+{
+    return atomic_flag_test_and_set(has_told) ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_ERROR;
+}
+
+/* The kernel gives ENOMEM past the locked-memory limit, but EPERM if that is 0. */
+int uct_ib_is_memlock_error(int error);
+
 /* Says that a verbs call could not do `what`, by errno, and returns a status for that. */
 ucs_status_t uct_ib_fail(const char *name, const char *what);
 

@@ -156,7 +156,7 @@ static void note_failure(const uct_ib_device_t *device, size_t length)
 {
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;
 
-    if (errno == ENOMEM && !atomic_flag_test_and_set(&has_warned)) {
+    if (uct_ib_is_memlock_error(errno) && !atomic_flag_test_and_set(&has_warned)) {
         ucs_warn("%s: cannot register %zu bytes, so such data is copied, which is slower; raise "
                  "the locked-memory limit, ulimit -l",
                  device->name, length);

@@ -51,6 +51,7 @@ static int rank_gid(const struct ibv_gid_entry *entry)
 static ucs_status_t choose_gid(uct_ib_port_t *port, const struct ibv_port_attr *attr,
                                unsigned long wanted)
 {
+    static atomic_flag has_told = ATOMIC_FLAG_INIT;
     int is_roce = attr->link_layer == IBV_LINK_LAYER_ETHERNET, best = 0;
     struct ibv_gid_entry entry;
 
@@ -71,12 +72,15 @@ static ucs_status_t choose_gid(uct_ib_port_t *port, const struct ibv_port_attr *
     if (best > 0) {
         return UCS_OK;
     }
+
+    ucs_log_level_t level = uct_ib_error_once(&has_told);
     if (wanted == UCS_ULUNITS_AUTO) {
-        ucs_error("%s has no GID; give its network interface an IP address", port->name);
+        ucs_log(level, "%s has no GID; give its network interface an IP address", port->name);
     } else {
-        ucs_error("%s has no GID at index %lu; set UCX_IB_GID_INDEX to auto, or to one that "
-                  "ibv_devinfo -v lists",
-                  port->name, wanted);
+        ucs_log(level,
+                "%s has no GID at index %lu; set UCX_IB_GID_INDEX to auto, or to one that "
+                "ibv_devinfo -v lists",
+                port->name, wanted);
     }
     return UCS_ERR_INVALID_ADDR;
 }
