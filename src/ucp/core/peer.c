@@ -247,8 +247,10 @@ void ucp_peer_on_link_failed(uct_link_t *link, ucs_status_t status, const char *
     ucp_peer_t *peer = link->owner;
 
     if (peer == NULL) {
+        /* Such a link is a spare rail, or the peer's own call, which it reports itself. */
         if (reason != NULL) {
-            ucs_error("%s: %s", link->iface->transport->name, reason);
+            ucs_log(status == UCS_ERR_UNREACHABLE ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_ERROR,
+                    "%s: %s", link->iface->transport->name, reason);
         }
         return;
     }

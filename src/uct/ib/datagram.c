@@ -100,9 +100,9 @@ void uct_ib_datagrams_close(uct_ib_iface_t *iface)
     uct_ib_buffer_free(&datagrams->memory);
 }
 
-/* Waits for the device, not for the peer, so that no address handle or buffer outlives the call. */
+/* Waits for the device, not for the peer, so that the route and the buffer are free on return. */
 void uct_ib_datagram_send(uct_ib_iface_t *iface, const uct_ib_contact_t *to,
-                          const uct_ib_packet_t *packet)
+                          const uct_ib_packet_t *packet, struct ibv_ah **route_p)
 {
     uct_ib_datagrams_t *datagrams = &iface->datagrams;
     slot_t *slot = (slot_t *)datagrams->memory.data + NUM_RECEIVES;
@@ -116,8 +116,10 @@ void uct_ib_datagram_send(uct_ib_iface_t *iface, const uct_ib_contact_t *to,
     struct ibv_wc wc = {0};
     uct_ib_path_t path;
 
-    if (uct_ib_path_find(&iface->port, &to->port, &path) != NULL ||
-        (wr.wr.ud.ah = ibv_create_ah(iface->port.device->pd, &path.route)) == NULL) {
+    if (*route_p == NULL && uct_ib_path_find(&iface->port, &to->port, &path) == NULL) {
+        *route_p = ibv_create_ah(iface->port.device->pd, &path.route);
+    }
+    if ((wr.wr.ud.ah = *route_p) == NULL) {
         return;
     }
     slot->packet = *packet;
@@ -127,5 +129,12 @@ void uct_ib_datagram_send(uct_ib_iface_t *iface, const uct_ib_contact_t *to,
             sched_yield();
         }
     }
-    ibv_destroy_ah(wr.wr.ud.ah);
+}
+
+void uct_ib_route_drop(struct ibv_ah **route_p)
+{
+    if (*route_p != NULL) {
+        ibv_destroy_ah(*route_p);
+        *route_p = NULL;
+    }
 }

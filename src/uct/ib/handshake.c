@@ -48,7 +48,10 @@ static void say(uct_ib_link_t *link, uct_ib_packet_type_t type)
 {
     uct_ib_packet_t packet = make_packet(link, type);
 
-    uct_ib_datagram_send(uct_ib_iface(link), &link->remote, &packet);
+    uct_ib_datagram_send(uct_ib_iface(link), &link->remote, &packet, &link->route);
+    if (link->state >= UCT_IB_LINK_UP) {
+        uct_ib_route_drop(&link->route);
+    }
 }
 
 /* Waits half as long as it has so far, and so backs off. */
@@ -166,8 +169,10 @@ static void turn_away(uct_ib_iface_t *iface, const uct_ib_packet_t *packet)
                            .to = packet->from,
                            .to_serial = packet->from_serial,
                            .contact = uct_ib_iface_contact(iface)};
+    struct ibv_ah *route = NULL;
 
-    uct_ib_datagram_send(iface, &packet->contact, &bye);
+    uct_ib_datagram_send(iface, &packet->contact, &bye, &route);
+    uct_ib_route_drop(&route);
 }
 
 static void on_request(uct_ib_iface_t *iface, uct_ib_link_t *link, const uct_ib_packet_t *packet)

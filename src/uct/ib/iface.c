@@ -272,6 +272,7 @@ void uct_ib_link_set_state(uct_ib_link_t *link, uct_ib_link_state_t state)
     link->state = state;
     ucs_list_del_init(&link->in_connecting);
     if (state >= UCT_IB_LINK_UP) {
+        uct_ib_route_drop(&link->route);
         uct_ib_link_make_due(link);
         eventfd_write(uct_ib_iface(link)->wake_fd, 1);
         arm_probes(uct_ib_iface(link));

@@ -40,6 +40,7 @@ typedef struct uct_ib_link {
     uint64_t beacon_address;
     uint32_t beacon_key;
 
+    struct ibv_ah *route; /* for the datagrams, while connecting */
     ucs_time_t began_at;
     ucs_time_t repeat_at;
     ucs_list_link_t in_connecting;
@@ -162,7 +163,9 @@ void uct_ib_handshake_hang_up(uct_ib_link_t *link);
 /* datagram.c. Closing also undoes an open that failed. */
 ucs_status_t uct_ib_datagrams_open(uct_ib_iface_t *iface);
 void uct_ib_datagrams_close(uct_ib_iface_t *iface);
+/* Creates *route_p if it is NULL, which on RoCE may wait for the kernel to find a neighbour. */
 void uct_ib_datagram_send(uct_ib_iface_t *iface, const uct_ib_contact_t *to,
-                          const uct_ib_packet_t *packet);
+                          const uct_ib_packet_t *packet, struct ibv_ah **route_p);
+void uct_ib_route_drop(struct ibv_ah **route_p);
 
 #endif
