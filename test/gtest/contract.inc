@@ -12,6 +12,7 @@ test_gtest_libcommon_la_SOURCES = \
 check_PROGRAMS += test/gtest/ucp_tests
 test_gtest_ucp_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 test_gtest_ucp_tests_LDADD = test/gtest/libcommon.la src/ucp/libucp.la src/ucm/libucm.la src/ucs/libucs.la $(GTEST_LIBS)
+test_gtest_ucp_tests_LDFLAGS = $(AM_LDFLAGS) -Wl,--export-dynamic-symbol=ibv_reg_mr_iova2
 test_gtest_ucp_tests_SOURCES = \
     test/gtest/ucp/am.cc \
     test/gtest/ucp/chaos.cc \

@@ -3,12 +3,24 @@
 
 #include <ucm/api/ucm.h>
 
+#include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+static thread_local unsigned registrations;
+
+// The module's calls come here first, to be counted.
+extern "C" __attribute__((visibility("default"))) void *
+ibv_reg_mr_iova2(void *pd, void *address, size_t length, uint64_t iova, unsigned access)
+{
+    static void *real = dlsym(dlopen("libibverbs.so.1", RTLD_NOW), "ibv_reg_mr_iova2");
+    registrations++;
+    return reinterpret_cast<decltype(&ibv_reg_mr_iova2)>(real)(pd, address, length, iova, access);
+}
 
 namespace
 {
@@ -158,6 +170,7 @@ class Remap : public UcpTest
 {
 public:
     static constexpr size_t size = 256 * KiB;
+    bool is_cached = true;
 
     static char *map(void *at = nullptr, int fd = -1, size_t length = size)
     {
@@ -173,10 +186,15 @@ public:
         for (uint64_t round = 0; round < 3; round++) {
             Bytes sent = pattern(length, round), got = blank(length);
             memcpy(buffer, &sent[0], length);
-            send(*a, {buffer, length}, 1);
-            recv(*b, got, 1);
-            finish_all();
-            expect_same(got, sent);
+            unsigned before = 0;
+            for (int use = 0; use < 2; use++) {
+                before = registrations;
+                send(*a, {buffer, length}, 1);
+                recv(*b, got, 1);
+                finish_all();
+                expect_same(got, sent);
+            }
+            EXPECT_EQ(registrations == before, is_cached);
 
             sent = pattern(length, round + 10);
             send(*a, sent, 1);
@@ -232,6 +250,7 @@ TEST_P(Remap, ByTruncatingAFile)
     int fd = memfd_create("remap", 0);
     require(ftruncate(fd, size) == 0);
     char *buffer = map(nullptr, fd);
+    is_cached = false;
     check(buffer, [&] { require(ftruncate(fd, 0) == 0 && ftruncate(fd, size) == 0); });
     munmap(buffer, size);
     ::close(fd);
@@ -276,6 +295,7 @@ TEST_P(Remap, WithoutUserfaultfd)
         forget_peers();
         restart();
         char *buffer = map();
+        is_cached = false;
         check(buffer, [&] { map(buffer); });
     });
     child.join();

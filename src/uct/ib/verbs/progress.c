@@ -1,6 +1,7 @@
 /* Completions, and the ends of links. */
 #include <uct/ib/verbs/verbs.h>
 
+#include <ucs/debug/log.h>
 #include <ucs/time/time.h>
 
 #include <sched.h>
@@ -286,6 +287,11 @@ void uct_rc_stop(uct_base_iface_t *base)
         if (uct_rc_progress(iface) == 0) {
             sched_yield();
         }
+    }
+    if (is_sending(base)) {
+        ucs_warn("%s: closing with sends that a peer has not taken, which may be lost; flush or "
+                 "close endpoints first, while their peers progress",
+                 iface->super.port.name);
     }
 
     ucs_async_block(base->async);
