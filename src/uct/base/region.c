@@ -19,6 +19,7 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static void *allocations; /* uct_segment_t, by address range */
 static void *attachments; /* uct_attachment_t, by id */
 static atomic_size_t num_allocations;
+static uct_region_watcher_t watcher;
 
 static void lock(void)
 {
@@ -97,6 +98,9 @@ void uct_region_free(void *address)
     if (segment != NULL) {
         tdelete(segment, &allocations, compare_ranges);
         num_allocations--;
+        if (watcher != NULL) {
+            watcher(segment->address, segment->length);
+        }
         /* Peers may stay attached for long, which must not keep the pages. */
         if (uct_segment_is_mine(segment)) {
             madvise(segment->address, segment->length, MADV_REMOVE);
@@ -126,6 +130,14 @@ uct_region_t uct_region_describe(const void *address, size_t length)
     }
     unlock();
     return region;
+}
+
+int uct_region_watch(const void *address, size_t length, uct_region_watcher_t on_free)
+{
+    lock();
+    watcher = on_free;
+    unlock();
+    return uct_region_describe(address, length).segment != UCT_REGION_PRIVATE;
 }
 
 static uct_attachment_t *attach(int id)

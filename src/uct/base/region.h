@@ -36,6 +36,11 @@ void uct_region_free(void *address);
 /* Any buffer can be described; one within uct_region_alloc()'s memory can also be mapped. */
 uct_region_t uct_region_describe(const void *address, size_t length);
 
+/* Whether a range is in an allocation. The process's one watcher hears of each before it is freed.
+ */
+typedef void (*uct_region_watcher_t)(void *address, size_t length);
+int uct_region_watch(const void *address, size_t length, uct_region_watcher_t on_free);
+
 ucs_status_t uct_region_map(const uct_region_t *region, size_t length, uct_mapping_t *mapping);
 void uct_region_unmap(const uct_mapping_t *mapping);
 

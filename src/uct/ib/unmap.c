@@ -10,6 +10,7 @@
 #include <ucs/sys/math.h>
 #include <ucs/sys/sock.h>
 #include <ucs/sys/sys.h>
+#include <uct/base/region.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -59,15 +60,19 @@ static void note(uct_ib_range_t range)
     }
 }
 
+static void on_gone(void *address, size_t length)
+{
+    uintptr_t start = (uintptr_t)address;
+
+    lock();
+    note((uct_ib_range_t){start, ucs_align_up_pow2(start + length, ucs_get_page_size())});
+    unlock();
+}
+
 static void on_reported(ucm_event_type_t type UCS_V_UNUSED, ucm_event_t *event,
                         void *arg UCS_V_UNUSED)
 {
-    uintptr_t start = (uintptr_t)event->vm_unmapped.address;
-
-    lock();
-    note((uct_ib_range_t){start,
-                          ucs_align_up_pow2(start + event->vm_unmapped.size, ucs_get_page_size())});
-    unlock();
+    on_gone(event->vm_unmapped.address, event->vm_unmapped.size);
 }
 
 /* Reading wakes the thread that unmapped, so the lock is taken first: it then finds its notice. */
@@ -169,7 +174,8 @@ int uct_ib_unmap_watch(uct_ib_range_t range)
 {
     int is_known = 0;
 
-    if (watch.is_subscribed && ucm_test_events(UCM_EVENT_VM_UNMAPPED) == UCS_OK) {
+    if (uct_region_watch((void *)range.start, range.end - range.start, on_gone) ||
+        (watch.is_subscribed && ucm_test_events(UCM_EVENT_VM_UNMAPPED) == UCS_OK)) {
         return 1;
     }
     pthread_once(&watch.started, start_reader);

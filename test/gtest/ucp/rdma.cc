@@ -256,6 +256,38 @@ TEST_P(Remap, ByTruncatingAFile)
     ::close(fd);
 }
 
+TEST_P(Remap, ByUnmappingAllocatedSharedMemory)
+{
+    ucp_config_t *config;
+    ucp_context_h context;
+    must(ucp_config_read(nullptr, nullptr, &config));
+    must(ucp_config_modify(config, "TLS", "shm"));
+    must(ucp_init(&options.context, config, &context));
+    ucp_config_release(config);
+
+    ucp_mem_h memh;
+    ucp_mem_map_params_t params{};
+    params.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                        UCP_MEM_MAP_PARAM_FIELD_FLAGS;
+    params.address = map();
+    params.length = size;
+    params.flags = UCP_MEM_MAP_ALLOCATE | UCP_MEM_MAP_FIXED;
+    must(ucp_mem_map(context, &params, &memh));
+    Bytes got = blank(size);
+    check(static_cast<char *>(params.address), [&] {
+        for (bool is_new : {false, true}) {
+            const unsigned before = registrations;
+            send(*a, {params.address, size}, 1);
+            EXPECT_EQ(registrations > before, is_new);
+            recv(*b, got, 1);
+            finish_all();
+            must(ucp_mem_unmap(context, memh));
+            must(ucp_mem_map(context, &params, &memh));
+        }
+    });
+    ucp_cleanup(context);
+}
+
 TEST_P(Remap, ByAFork)
 {
     char *buffer = map();
