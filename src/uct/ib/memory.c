@@ -140,9 +140,13 @@ static region_t *create_cached(uct_ib_device_t *device, uct_ib_range_t range, in
     if (region == NULL || !is_watched || !(region->access & IBV_ACCESS_LOCAL_WRITE)) {
         return region;
     }
+    ucs_list_link_t *oldest = device->cache.regions.prev;
     while (device->cache.count >= limits->max_regions ||
            device->cache.bytes > limits->max_size - length) {
-        evict(device, ucs_container_of(device->cache.regions.prev, region_t, in_cache));
+        region_t *victim = ucs_container_of(oldest, region_t, in_cache);
+
+        oldest = oldest->prev;
+        evict(device, victim);
     }
     ucs_list_add_head(&device->cache.regions, &region->in_cache);
     device->cache.count++;
