@@ -2,15 +2,16 @@
 # What the tiers on the simulator and on Soft-RoCE share.
 
 # usage: begin_tier PREFIX [ARGUMENT...]
-# Enters a private network and a new folder. TERN_BUILD is PREFIX/../release unless it is set.
+# Enters private network and IPC namespaces and a new folder.
+# TERN_BUILD is PREFIX/../release unless it is set.
 begin_tier() {
-    local unshare=-n
+    local unshare=-in
     if [[ ! -f ${1-}/lib/libtern_ib.so ]]; then
         echo "usage: $0 PREFIX, with Tern installed in PREFIX and built with libibverbs-dev" >&2
         exit 2
     fi
     if [[ ! -v TERN_PREFIX ]]; then
-        ((EUID == 0)) || unshare=-rn
+        ((EUID == 0)) || unshare=-rin
         TERN_PREFIX=$(realpath "$1") exec unshare "$unshare" "$0" "$@"
     fi
     ip link set lo up
