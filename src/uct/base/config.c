@@ -19,6 +19,15 @@ ucs_config_field_t uct_keepalive_fields[] = {
 static ucs_config_field_t no_fields[] = {{NULL}};
 static ucs_config_global_list_entry_t empty_table = {.name = "", .prefix = "", .table = no_fields};
 
+/* Listed by itself as well, under the name that sets it for every transport. */
+static ucs_config_global_list_entry_t keepalive_table = {
+    .name = "Keep-alive", .prefix = "", .table = uct_keepalive_fields, .size = sizeof(double)};
+
+__attribute__((constructor)) static void register_keepalive(void)
+{
+    ucs_config_register(&keepalive_table);
+}
+
 static config_t *config_of(void *options)
 {
     return ucs_container_of(options, config_t, options);
