@@ -36,7 +36,7 @@ struct ucp_peer {
     uint64_t refusal_reported;
     ucp_ack_t serving;
     ucs_time_t patience_ends; /* for a slow target; 0 until progress first finds it so */
-    int is_absent;            /* it was slow, and nothing has come from it since */
+    unsigned gets_alone;      /* small gets still to do without it, since it was slow */
     uint32_t invitation;
     _Atomic uint64_t epoch; /* in place of a board's, on the link to this same worker */
 

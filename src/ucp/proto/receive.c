@@ -24,7 +24,7 @@ static void on_data(ucp_peer_t *peer, const ucp_message_t *message)
 {
     ucp_request_t *req = ucp_send_find(peer, *(const uint64_t *)message->header);
 
-    peer->is_absent = 0;
+    peer->gets_alone = 0;
     peer->patience_ends = 0;
     if (req == NULL) {
         return;

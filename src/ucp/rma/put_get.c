@@ -11,6 +11,7 @@
 
 /* A small get is quicker by message, but only if its target is progressing. */
 #define TARGET_PATIENCE (30 * UCS_NSEC_PER_USEC)
+#define GETS_ALONE      128 /* before a slow target is tried again */
 
 ucs_status_ptr_t ucp_rma_refuse(ucs_status_t status, const ucp_rkey_t *rkey, uint64_t address,
                                 size_t length)
@@ -75,7 +76,7 @@ static void take_over(ucp_peer_t *peer)
                                   UCT_COPY_READ) != UCS_OK) {
             break;
         }
-        peer->is_absent = 1;
+        peer->gets_alone = GETS_ALONE;
         ucp_peer_end_request(req, UCS_OK);
     }
     ucp_flush_check(peer);
@@ -165,9 +166,10 @@ static int copy_within_host(const access_t *access, size_t length)
         return 1;
     }
     if (length < MIN_KERNEL_COPY &&
-        !(is_read && (peer->is_absent || !ucs_list_is_empty(&peer->queue)))) {
+        !(is_read && (peer->gets_alone || !ucs_list_is_empty(&peer->queue)))) {
         return 0;
     }
+    peer->gets_alone -= peer->gets_alone > 0;
     if (ucp_copy_shared(peer, &copy) != UCS_OK) {
         return 0;
     }
