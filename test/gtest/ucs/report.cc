@@ -213,9 +213,10 @@ TEST_F(Stats, AForkedChildReportsItsOwnCounts)
                           ucs_stats_node_destroy(inherited);
                           if (trigger[0] == 's')
                               raise(SIGUSR1);
-                          if (trigger[0] != 'e')
-                              await_reports(1);
-                          exit(0);
+                          if (trigger[0] == 'e')
+                              exit(0);
+                          await_reports(1);
+                          _exit(0); // LSan cannot run in the child of a process with threads.
                       });
                       child.join();
                   }));
