@@ -45,16 +45,22 @@ static inline size_t uct_iov_length(const uct_iov_t *iov)
     return iov->length * iov->count;
 }
 
+static inline int uct_remote_key_covers(const uct_remote_key_t *key, uint64_t address,
+                                        size_t length)
+{
+    uint64_t offset = address - key->region.address;
+
+    return offset <= key->length && length <= key->length - offset;
+}
+
 /* Where a remote range is mapped here, or NULL. */
 static inline void *uct_remote_key_locate(const uct_remote_key_t *key, uint64_t address,
                                           size_t length)
 {
-    uint64_t offset = address - key->region.address;
-
-    if (key->mapping.address == NULL || offset > key->length || length > key->length - offset) {
+    if (key->mapping.address == NULL || !uct_remote_key_covers(key, address, length)) {
         return NULL;
     }
-    return (char *)key->mapping.address + offset;
+    return (char *)key->mapping.address + (address - key->region.address);
 }
 
 extern const uct_link_client_t uct_ep_client;

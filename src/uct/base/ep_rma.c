@@ -25,8 +25,7 @@ static ucs_status_t copy_unmapped(uct_base_ep_t *ep, void *local, size_t length,
     if (length == 0 || ep->channel == NULL) {
         return ep->status;
     }
-    if (rkey == UCT_INVALID_RKEY || address - key->region.address > key->length ||
-        length > key->length - (address - key->region.address)) {
+    if (rkey == UCT_INVALID_RKEY || !uct_remote_key_covers(key, address, length)) {
         ucs_error("%zu bytes at 0x%lx are outside the remote key's memory", length, address);
         return UCS_ERR_INVALID_PARAM;
     }

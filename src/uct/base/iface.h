@@ -51,7 +51,7 @@ static inline uct_base_iface_t *uct_base_iface(uct_iface_h iface)
 
 /*
  * A CPU leaves a tight loop of loads slowly, so while a peer's store is likely to come soon, each
- * poll makes a pause. Later ones do not, since an idle progress should cost little.
+ * poll pauses on a speculation barrier. Later ones do not: an idle progress should cost little.
  */
 static inline void uct_iface_expect_reply(uct_base_iface_t *iface)
 {

@@ -21,7 +21,6 @@ typedef struct uct_transport {
     const char *name;
     const char *const *aliases; /* other names that select it; ends with NULL */
     uct_device_type_t device_type;
-    int spans_devices; /* one interface can serve several devices, named with commas between */
     ucs_config_global_list_entry_t *config;
     uct_link_limits_t limits;
 

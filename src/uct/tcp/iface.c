@@ -197,7 +197,6 @@ static ucs_status_t event_fd(uct_base_iface_t *base, int *fd_p)
 static const uct_transport_t transport = {.name = "tcp",
                                           .aliases = (const char *const[]){NULL},
                                           .device_type = UCT_DEVICE_TYPE_NET,
-                                          .spans_devices = 1,
                                           .config = &uct_tcp_config_table,
                                           .limits = {.whole = 32 * 1024,
                                                      .fragment = 1024 * 1024,
