@@ -76,7 +76,7 @@ typedef struct uct_shm_iface {
 
     int wakeup_fd;
     int waker_fd;
-    ucs_async_timer_t watch; /* looks for dead peers while the owner sleeps */
+    ucs_async_timer_t watch; /* looks for dead peers */
 } uct_shm_iface_t;
 
 static inline uct_shm_iface_t *uct_shm_iface(const uct_shm_link_t *link)
@@ -127,7 +127,7 @@ ucs_status_t uct_shm_event_fd(uct_base_iface_t *iface, int *fd_p);
 ucs_status_t uct_shm_event_arm(uct_base_iface_t *iface, unsigned events);
 ucs_status_t uct_shm_wakeup_init(uct_shm_iface_t *iface);
 void uct_shm_wakeup_cleanup(uct_shm_iface_t *iface);
-/* If the interface may sleep, makes sure that a link's end will wake it. */
+/* Makes sure that the next progress after a peer's death, or a sleeper, learns of it. */
 void uct_shm_watch_links(uct_shm_iface_t *iface);
 /* Wakes the peer if it sleeps for one of `causes`. The caller has fenced what it wrote. */
 void uct_shm_wake(uct_shm_link_t *link, unsigned causes);

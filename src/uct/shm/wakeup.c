@@ -51,7 +51,7 @@ void uct_shm_wake(uct_shm_link_t *link, unsigned causes)
     atomic_compare_exchange_strong(awaits, &sleep, sleep & ~UCT_SHM_AWAITS_ANY);
 }
 
-/* On the service thread, since a killed peer rings no bell. */
+/* On the service thread, since a killed peer rings no bell and the owner may seldom progress. */
 static void watch(void *arg)
 {
     uct_shm_iface_t *iface = arg;
@@ -61,17 +61,16 @@ static void watch(void *arg)
             atomic_fetch_or(&iface->header->doorbell, UCT_SHM_DOORBELL_DEPARTURE);
         }
     }
-    if (atomic_load(&iface->header->doorbell) & UCT_SHM_DOORBELL_DEPARTURE) {
+    if (iface->wakeup_fd >= 0 &&
+        (atomic_load(&iface->header->doorbell) & UCT_SHM_DOORBELL_DEPARTURE)) {
         knock(iface->wakeup_fd, iface->super.id);
-    } else {
-        uct_shm_watch_links(iface);
     }
+    uct_shm_watch_links(iface);
 }
 
 void uct_shm_watch_links(uct_shm_iface_t *iface)
 {
-    if (iface->wakeup_fd >= 0 && iface->super.links != NULL &&
-        !ucs_async_timer_is_armed(&iface->watch)) {
+    if (iface->super.links != NULL && !ucs_async_timer_is_armed(&iface->watch)) {
         ucs_async_timer_arm(&iface->watch, WATCH_INTERVAL);
     }
 }
@@ -93,13 +92,14 @@ ucs_status_t uct_shm_event_fd(uct_base_iface_t *super, int *fd_p)
     }
 
     int fd = new_socket();
-    if (fd < 0 || bind(fd, (struct sockaddr *)&name, sizeof(name)) != 0 ||
-        ucs_async_timer_init(&iface->watch, watch, iface, super->async) != UCS_OK) {
+    if (fd < 0 || bind(fd, (struct sockaddr *)&name, sizeof(name)) != 0) {
         ucs_error("shm: cannot make a socket to sleep on: %m");
         ucs_close_fd(&fd);
         return UCS_ERR_IO_ERROR;
     }
+    ucs_async_block(super->async);
     *fd_p = iface->wakeup_fd = fd;
+    ucs_async_unblock(super->async);
     return UCS_OK;
 }
 
@@ -139,30 +139,24 @@ ucs_status_t uct_shm_event_arm(uct_base_iface_t *super, unsigned events UCS_V_UN
                      (ucs_list_is_empty(&iface->blocked) ? 0 : UCT_SHM_AWAITS_ROOM));
     /* Pairs with the fences in notify() and return_room(). */
     atomic_thread_fence(memory_order_seq_cst);
-    if (has_work(iface)) {
-        return UCS_ERR_BUSY;
-    }
-    uct_shm_watch_links(iface);
-    return UCS_OK;
+    return has_work(iface) ? UCS_ERR_BUSY : UCS_OK;
 }
 
 /* The socket to knock from is made now, since a send cannot fail for want of a descriptor. */
 ucs_status_t uct_shm_wakeup_init(uct_shm_iface_t *iface)
 {
-    iface->wakeup_fd = -1;
+    iface->wakeup_fd = iface->watch.fd = -1;
     iface->waker_fd = new_socket();
     if (iface->waker_fd < 0) {
         ucs_error("shm: cannot make a socket to wake peers with: %m; raise ulimit -n");
         return UCS_ERR_IO_ERROR;
     }
-    return UCS_OK;
+    return ucs_async_timer_init(&iface->watch, watch, iface, iface->super.async);
 }
 
 void uct_shm_wakeup_cleanup(uct_shm_iface_t *iface)
 {
-    if (iface->wakeup_fd >= 0) {
-        ucs_async_timer_cleanup(&iface->watch);
-    }
+    ucs_async_timer_cleanup(&iface->watch);
     ucs_close_fd(&iface->wakeup_fd);
     ucs_close_fd(&iface->waker_fd);
 }

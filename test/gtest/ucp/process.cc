@@ -2,6 +2,7 @@
 #include "fixture.h"
 
 #include <csignal>
+#include <unistd.h>
 
 namespace
 {
@@ -110,6 +111,19 @@ TEST_P(Process, AnIdleEndpointLearnsOfTheDeath)
     fork_receiver(child);
     child.kill();
     wait_until([&] { return a->link().errors == 1; });
+}
+
+TEST_P(Process, AWorkerThatSeldomProgressesLearnsOfTheDeath)
+{
+    Child child;
+    fork_receiver(child);
+    child.kill();
+    // Fewer calls than any count of polls that might start a search for dead peers.
+    for (int calls = 0; calls < 25 && a->link().errors == 0; calls++) {
+        usleep(calls * calls * 5000);
+        a->progress();
+    }
+    EXPECT_EQ(a->link().errors, 1u);
 }
 
 TEST_P(Process, ADeathEndsAFlushingCloseAndAWorkerFlush)
