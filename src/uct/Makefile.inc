@@ -18,6 +18,8 @@ src_uct_libuct_la_SOURCES = \
     src/uct/base/ep_am.c \
     src/uct/base/ep_device.c \
     src/uct/base/ep_rma.c \
+    src/uct/base/gpu.c \
+    src/uct/base/gpu.h \
     src/uct/base/iface.c \
     src/uct/base/iface.h \
     src/uct/base/link.c \
@@ -43,3 +45,4 @@ src_uct_libuct_la_SOURCES = \
 
 include src/uct/tcp/Makefile.inc
 include src/uct/ib/Makefile.inc
+include src/uct/cuda/Makefile.inc

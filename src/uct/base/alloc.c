@@ -4,6 +4,7 @@
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/sys.h>
+#include <uct/base/gpu.h>
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -57,6 +58,21 @@ static ucs_status_t from_heap(size_t alignment, uct_allocated_memory_t *mem)
                : UCS_ERR_NO_MEMORY;
 }
 
+/* The driver is the only method. */
+static ucs_status_t from_gpu(ucs_memory_type_t type, size_t length, int fixed,
+                             uct_allocated_memory_t *mem)
+{
+    if (fixed) {
+        ucs_error("only host memory can be allocated at a fixed address");
+        return UCS_ERR_INVALID_PARAM;
+    }
+    *mem = (uct_allocated_memory_t){.length = length,
+                                    .method = UCT_ALLOC_METHOD_MD,
+                                    .mem_type = type,
+                                    .sys_device = UCS_SYS_DEVICE_ID_UNKNOWN};
+    return uct_gpu_alloc(type, length, &mem->address);
+}
+
 static ucs_status_t try_method(const uct_mem_alloc_params_t *params, uct_allocated_memory_t *mem)
 {
     size_t wanted = mem->length;
@@ -106,10 +122,7 @@ ucs_status_t uct_mem_alloc(size_t length, const uct_alloc_method_t *methods, uns
         return UCS_ERR_INVALID_PARAM;
     }
     if ((mask & UCT_MEM_ALLOC_PARAM_FIELD_MEM_TYPE) && params->mem_type != UCS_MEMORY_TYPE_HOST) {
-        ucs_error("cannot allocate %s memory: this build has host memory only",
-                  ucs_memory_type_names[ucs_min((unsigned)params->mem_type,
-                                                (unsigned)UCS_MEMORY_TYPE_UNKNOWN)]);
-        return UCS_ERR_UNSUPPORTED;
+        return from_gpu(params->mem_type, length, fixed, mem);
     }
 
     for (unsigned i = 0; i < num_methods && status == UCS_ERR_NO_MEMORY; i++) {
@@ -125,6 +138,10 @@ ucs_status_t uct_mem_alloc(size_t length, const uct_alloc_method_t *methods, uns
 
 ucs_status_t uct_mem_free(const uct_allocated_memory_t *mem)
 {
+    if (mem->mem_type != UCS_MEMORY_TYPE_HOST) {
+        uct_gpu_ops()->free(mem->address);
+        return UCS_OK;
+    }
     switch (mem->method) {
     case UCT_ALLOC_METHOD_MD:
         uct_region_free(mem->address);

@@ -5,6 +5,7 @@
 #include <ucs/sys/math.h>
 #include <ucs/sys/sys.h>
 #include <uct/base/ep.h>
+#include <uct/base/gpu.h>
 #include <uct/base/segment.h>
 
 #include <stdlib.h>
@@ -135,27 +136,37 @@ ucs_status_t uct_md_mem_advise(uct_md_h md UCS_V_UNUSED, uct_mem_h memh UCS_V_UN
     return advice == UCT_MADV_WILLNEED ? uct_memory_prefetch(address, length) : UCS_OK;
 }
 
-ucs_status_t uct_md_detect_memory_type(uct_md_h md UCS_V_UNUSED, const void *address UCS_V_UNUSED,
-                                       size_t length UCS_V_UNUSED, ucs_memory_type_t *type_p)
+static uct_gpu_allocation_t find_allocation(const void *address, size_t length)
 {
-    *type_p = UCS_MEMORY_TYPE_HOST;
+    uct_gpu_allocation_t host = {UCS_MEMORY_TYPE_HOST, 0, (void *)address, length};
+    uct_gpu_allocation_t found = uct_gpu_types() ? uct_gpu_query(address) : host;
+
+    return found.type == UCS_MEMORY_TYPE_HOST ? host : found;
+}
+
+ucs_status_t uct_md_detect_memory_type(uct_md_h md UCS_V_UNUSED, const void *address, size_t length,
+                                       ucs_memory_type_t *type_p)
+{
+    *type_p = find_allocation(address, length).type;
     return UCS_OK;
 }
 
 ucs_status_t uct_md_mem_query(uct_md_h md UCS_V_UNUSED, const void *address, size_t length,
                               uct_md_mem_attr_t *attr)
 {
+    uct_gpu_allocation_t allocation = find_allocation(address, length);
+
     if (attr->field_mask & UCT_MD_MEM_ATTR_FIELD_MEM_TYPE) {
-        attr->mem_type = UCS_MEMORY_TYPE_HOST;
+        attr->mem_type = allocation.type;
     }
     if (attr->field_mask & UCT_MD_MEM_ATTR_FIELD_SYS_DEV) {
         attr->sys_dev = UCS_SYS_DEVICE_ID_UNKNOWN;
     }
     if (attr->field_mask & UCT_MD_MEM_ATTR_FIELD_BASE_ADDRESS) {
-        attr->base_address = (void *)address;
+        attr->base_address = allocation.base;
     }
     if (attr->field_mask & UCT_MD_MEM_ATTR_FIELD_ALLOC_LENGTH) {
-        attr->alloc_length = length;
+        attr->alloc_length = allocation.length;
     }
     if (attr->field_mask & UCT_MD_MEM_ATTR_FIELD_DMABUF_FD) {
         attr->dmabuf_fd = UCT_DMABUF_FD_INVALID;

@@ -1,4 +1,4 @@
-/* The RDMA transports are a module beside this library, so that the rest needs no rdma-core. */
+/* Modules lie beside this library, and load only where their hardware is. */
 #include <uct/base/transport.h>
 
 #include <ucs/debug/log.h>
@@ -24,24 +24,26 @@ static int has_rdma_device(void)
     return entry != NULL;
 }
 
-static void load_ib(void)
+void *uct_module_symbol(const char *file, const char *name)
 {
     char path[PATH_MAX];
-    Dl_info self;
+    Dl_info self = {.dli_fname = ""};
 
-    if (!has_rdma_device() || dladdr(&ib_component, &self) == 0) {
-        return;
-    }
+    dladdr(&ib_component, &self);
     const char *slash = strrchr(self.dli_fname, '/');
-    snprintf(path, sizeof(path), "%.*slibtern_ib.so", slash ? (int)(slash + 1 - self.dli_fname) : 0,
-             self.dli_fname);
+    snprintf(path, sizeof(path), "%.*s%s", slash ? (int)(slash + 1 - self.dli_fname) : 0,
+             self.dli_fname, file);
 
     void *module = dlopen(path, RTLD_NOW);
-    if (module == NULL) {
+    return module ? dlsym(module, name) : NULL;
+}
+
+static void load_ib(void)
+{
+    if (has_rdma_device() &&
+        (ib_component = uct_module_symbol("libtern_ib.so", "uct_ib_component")) == NULL) {
         ucs_diag("going on without RDMA: %s", dlerror());
-        return;
     }
-    ib_component = dlsym(module, "uct_ib_component");
 }
 
 uct_component_h uct_module_ib(void)

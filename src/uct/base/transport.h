@@ -93,6 +93,9 @@ static inline void uct_registration_release(uct_registration_t *registration)
 
 extern struct uct_component uct_self_component, uct_shm_component, uct_tcp_component;
 
+/* Loads a module from this library's folder. If NULL, dlerror() says why. */
+void *uct_module_symbol(const char *file, const char *name);
+
 /* NULL on a host without RDMA devices, or without rdma-core. */
 uct_component_h uct_module_ib(void);
 

@@ -45,17 +45,21 @@ static ucs_config_field_t fields[] = {
     {NULL}};
 
 static ucs_config_field_t cache_fields[] = {
-    {"MAX_REGIONS", "1024", "How many idle registrations each device keeps; 0 for none.",
+    {"RCACHE_MAX_REGIONS", "1024", "How many idle registrations each device keeps; 0 for none.",
      offsetof(uct_ib_cache_config_t, max_regions), UCS_CONFIG_TYPE_ULUNITS},
-    {"MAX_SIZE", "4g", "How much memory they may pin.", offsetof(uct_ib_cache_config_t, max_size),
-     UCS_CONFIG_TYPE_MEMUNITS},
+    {"RCACHE_MAX_SIZE", "4g", "How much memory they may pin.",
+     offsetof(uct_ib_cache_config_t, max_size), UCS_CONFIG_TYPE_MEMUNITS},
+    {"IB_GPU_DIRECT_RDMA", "try",
+     "Let devices reach GPU memory, which needs nvidia_peermem. Memory that cannot be\n"
+     "registered is staged through the host: silently with try, after a warning with yes.",
+     offsetof(uct_ib_cache_config_t, gpu_direct), UCS_CONFIG_TYPE_TERNARY},
     {NULL}};
 
 ucs_config_global_list_entry_t uct_ib_config_table = {
     .name = "RC transport", .prefix = "RC_", .table = fields, .size = sizeof(uct_ib_config_t)};
 
-ucs_config_global_list_entry_t uct_ib_cache_config_table = {.name = "Registration cache",
-                                                            .prefix = "RCACHE_",
+ucs_config_global_list_entry_t uct_ib_cache_config_table = {.name = "Memory registration",
+                                                            .prefix = "",
                                                             .table = cache_fields,
                                                             .size = sizeof(uct_ib_cache_config_t)};
 

@@ -34,6 +34,7 @@ typedef struct uct_ib_config {
 typedef struct uct_ib_cache_config {
     unsigned long max_regions;
     size_t max_size;
+    ucs_ternary_auto_value_t gpu_direct;
 } uct_ib_cache_config_t;
 
 extern ucs_config_global_list_entry_t uct_ib_config_table, uct_ib_cache_config_table;

@@ -3,6 +3,7 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/sys.h>
+#include <uct/base/gpu.h>
 #include <uct/ib/unmap.h>
 
 #include <errno.h>
@@ -15,6 +16,7 @@ typedef struct {
     uct_registration_t super;
     struct ibv_mr *mr;
     uct_ib_range_t range;
+    uint64_t gpu_id; /* of the allocation; 0 for host memory */
     int access;
     unsigned holders; /* the cache is one, while it lists the region */
     ucs_list_link_t in_cache;
@@ -106,11 +108,12 @@ static region_t *create(uct_ib_device_t *device, uct_ib_range_t range, int acces
     return region;
 }
 
-static region_t *find(uct_ib_device_t *device, uct_ib_range_t range, int access)
+/* No notice comes of freed GPU memory, but whatever takes its place has another id. */
+static region_t *find(uct_ib_device_t *device, uct_ib_range_t range, uint64_t gpu_id, int access)
 {
     int is_doubtful = device->cache.count > 0 && uct_ib_unmap_is_under_way();
     uct_ib_range_t gone;
-    region_t *region;
+    region_t *region, *next;
 
     while (uct_ib_unmap_next(&device->cache.unmaps_seen, &gone)) {
         evict_range(device, gone);
@@ -118,8 +121,10 @@ static region_t *find(uct_ib_device_t *device, uct_ib_range_t range, int access)
     if (is_doubtful) {
         return NULL;
     }
-    ucs_list_for_each(region, &device->cache.regions, in_cache) {
-        if (uct_ib_range_covers(region->range, range) && !(access & ~region->access)) {
+    ucs_list_for_each_safe(region, next, &device->cache.regions, in_cache) {
+        if (region->gpu_id != gpu_id && uct_ib_range_overlaps(region->range, range)) {
+            evict(device, region);
+        } else if (uct_ib_range_covers(region->range, range) && !(access & ~region->access)) {
             ucs_list_del(&region->in_cache);
             ucs_list_add_head(&device->cache.regions, &region->in_cache);
             region->holders++;
@@ -129,12 +134,14 @@ static region_t *find(uct_ib_device_t *device, uct_ib_range_t range, int access)
     return NULL;
 }
 
-static region_t *create_cached(uct_ib_device_t *device, uct_ib_range_t range, int access)
+static region_t *create_cached(uct_ib_device_t *device, uct_ib_range_t range, uint64_t gpu_id,
+                               int access)
 {
     const uct_ib_cache_config_t *limits = &device->cache.limits;
     size_t length = range.end - range.start;
     int is_watched =
-        limits->max_regions > 0 && length <= limits->max_size && uct_ib_unmap_watch(range);
+        limits->max_regions > 0 && length <= limits->max_size &&
+        (gpu_id ? uct_gpu_query((void *)(range.end - 1)).id == gpu_id : uct_ib_unmap_watch(range));
     region_t *region = create(device, range, access);
 
     if (region == NULL || !is_watched || !(region->access & IBV_ACCESS_LOCAL_WRITE)) {
@@ -148,6 +155,7 @@ static region_t *create_cached(uct_ib_device_t *device, uct_ib_range_t range, in
         oldest = oldest->prev;
         evict(device, victim);
     }
+    region->gpu_id = gpu_id;
     ucs_list_add_head(&device->cache.regions, &region->in_cache);
     device->cache.count++;
     device->cache.bytes += length;
@@ -155,12 +163,46 @@ static region_t *create_cached(uct_ib_device_t *device, uct_ib_range_t range, in
     return region;
 }
 
-/* For callers that can do without: only the limit is worth a word, and only once. */
-static void note_failure(const uct_ib_device_t *device, size_t length)
+/* GPU allocations that could not be registered, so that each message need not try again. */
+static _Atomic uint64_t *refusal_of(uint64_t gpu_id)
+{
+    static _Atomic uint64_t refused[64];
+
+    return &refused[gpu_id % ucs_static_array_size(refused)];
+}
+
+/* Managed memory moves, so no device can be given it. */
+static int is_registrable(const uct_ib_device_t *device, const uct_gpu_allocation_t *gpu)
+{
+    return gpu->type == UCS_MEMORY_TYPE_HOST ||
+           (gpu->type != UCS_MEMORY_TYPE_CUDA_MANAGED &&
+            device->cache.limits.gpu_direct != UCS_NO && *refusal_of(gpu->id) != gpu->id);
+}
+
+static void note_gpu_failure(const uct_ib_device_t *device, uint64_t gpu_id)
 {
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;
 
-    if (uct_ib_is_memlock_error(errno) && !atomic_flag_test_and_set(&has_warned)) {
+    if (errno != ENOMEM) {
+        *refusal_of(gpu_id) = gpu_id;
+    }
+    if (!atomic_flag_test_and_set(&has_warned)) {
+        ucs_log(device->cache.limits.gpu_direct == UCS_YES ? UCS_LOG_LEVEL_WARN
+                                                           : UCS_LOG_LEVEL_DIAG,
+                "%s: cannot register GPU memory: %m, so it is staged, which is slower; load "
+                "nvidia_peermem, or set UCX_IB_GPU_DIRECT_RDMA=n",
+                device->name);
+    }
+}
+
+/* For callers that can do without: only the limit is worth a word, and only once. */
+static void note_failure(const uct_ib_device_t *device, uint64_t gpu_id, size_t length)
+{
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+
+    if (gpu_id != 0) {
+        note_gpu_failure(device, gpu_id);
+    } else if (uct_ib_is_memlock_error(errno) && !atomic_flag_test_and_set(&has_warned)) {
         ucs_warn("%s: cannot register %zu bytes, so such data is copied, which is slower; raise "
                  "the locked-memory limit, ulimit -l",
                  device->name, length);
@@ -172,7 +214,14 @@ ucs_status_t uct_ib_pin(uct_md_h md, void *address, size_t length, unsigned flag
 {
     uct_ib_device_t *device = uct_ib_device(md);
     uct_ib_range_t range = {(uintptr_t)address, (uintptr_t)address + length};
+    uct_gpu_allocation_t gpu = uct_gpu_query(address);
 
+    if (!is_registrable(device, &gpu)) {
+        ucs_log(flags & UCT_MD_MEM_FLAG_HIDE_ERRORS ? UCS_LOG_LEVEL_DEBUG : UCS_LOG_LEVEL_ERROR,
+                "%s: cannot register this %s memory; see UCX_IB_GPU_DIRECT_RDMA", device->name,
+                ucs_memory_type_names[gpu.type]);
+        return UCS_ERR_UNSUPPORTED;
+    }
     pthread_mutex_lock(&device->cache.lock);
     region_t *region = create(device, range, access_for(device, flags));
     pthread_mutex_unlock(&device->cache.lock);
@@ -181,7 +230,7 @@ ucs_status_t uct_ib_pin(uct_md_h md, void *address, size_t length, unsigned flag
         return UCS_OK;
     }
     if (flags & UCT_MD_MEM_FLAG_HIDE_ERRORS) {
-        note_failure(device, length);
+        note_failure(device, gpu.id, length);
         return UCS_ERR_IO_ERROR;
     }
     return uct_ib_fail(device->name, "register memory");
@@ -192,11 +241,15 @@ uct_registration_t *uct_ib_borrow(uct_md_h md, void *address, size_t length, uns
     uct_ib_device_t *device = uct_ib_device(md);
     uct_ib_range_t range = {(uintptr_t)address, (uintptr_t)address + length};
     int access = access_for(device, flags);
+    uct_gpu_allocation_t gpu = uct_gpu_query(address);
 
+    if (!is_registrable(device, &gpu)) {
+        return NULL;
+    }
     pthread_mutex_lock(&device->cache.lock);
-    region_t *region = find(device, range, access);
-    if (region == NULL && (region = create_cached(device, range, access)) == NULL) {
-        note_failure(device, length);
+    region_t *region = find(device, range, gpu.id, access);
+    if (region == NULL && (region = create_cached(device, range, gpu.id, access)) == NULL) {
+        note_failure(device, gpu.id, length);
     }
     pthread_mutex_unlock(&device->cache.lock);
     return region ? &region->super : NULL;
