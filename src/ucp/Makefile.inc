@@ -31,8 +31,11 @@ src_ucp_libucp_la_SOURCES = \
     src/ucp/core/wakeup.c \
     src/ucp/core/worker.c \
     src/ucp/core/worker.h \
+    src/ucp/dt/detect.c \
     src/ucp/dt/iter.c \
     src/ucp/dt/iter.h \
+    src/ucp/dt/stage.c \
+    src/ucp/dt/stage.h \
     src/ucp/proto/copy.c \
     src/ucp/proto/inflow.c \
     src/ucp/proto/inflow.h \

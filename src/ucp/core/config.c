@@ -8,7 +8,7 @@ static ucs_config_field_t fields[] = {
     {"TLS", "all",
      "The transports to use: self, shm, rc_verbs and tcp. The names sm, mm, posix, sysv\n"
      "and cma also select shm, and rc and ib select rc_verbs. A list that starts with ^\n"
-     "names those to leave out.",
+     "names those to leave out; GPU buffers work unless it names cuda or cuda_copy.",
      offsetof(ucp_options_t, transports), UCS_CONFIG_TYPE_ALLOW_LIST},
     {"NET_DEVICES", "all",
      "The network devices to use, as ucx_info -d names them. A list that starts with ^\n"
@@ -21,8 +21,7 @@ static ucs_config_field_t fields[] = {
     {"MAX_RNDV_RAILS", "2", "How many RDMA ports may share a large message; at most 4 do.",
      offsetof(ucp_options_t, max_rails), UCS_CONFIG_TYPE_UINT},
     {"MEMTYPE_COPY_ENABLE", "y",
-     "Allow copies between host and device memory. UCC sets it; a build that has only\n"
-     "host memory makes no such copies.",
+     "Accepted because UCC sets it. GPU memory is copied whenever nothing else can move it.",
      offsetof(ucp_options_t, memtype_copy), UCS_CONFIG_TYPE_BOOL},
     {NULL}};
 

@@ -115,7 +115,7 @@ ucs_status_t ucp_context_query(ucp_context_h context, ucp_context_attr_t *attr)
         attr->thread_mode = context->is_shared ? UCS_THREAD_MODE_MULTI : UCS_THREAD_MODE_SINGLE;
     }
     if (attr->field_mask & UCP_ATTR_FIELD_MEMORY_TYPES) {
-        attr->memory_types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+        attr->memory_types = context->memory_types;
     }
     if (attr->field_mask & UCP_ATTR_FIELD_NAME) {
         ucs_strncpy_safe(attr->name, context->name, sizeof(attr->name));

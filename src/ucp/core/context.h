@@ -47,6 +47,7 @@ typedef struct ucp_context {
     int is_shared;
     ucs_config_scoped_size_t rendezvous;
     unsigned max_rails;
+    uint64_t memory_types;
     char name[UCP_ENTITY_NAME_MAX];
 
     ucp_resource_t resources[UCP_MAX_LANES]; /* best first */

@@ -78,7 +78,8 @@ void ucp_ep_print_info(ucp_ep_h ep, FILE *stream)
 void ucp_mem_print_info(const char *text, ucp_context_h context, FILE *stream)
 {
     ucp_mem_map_params_t params = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH |
-                                                 UCP_MEM_MAP_PARAM_FIELD_FLAGS,
+                                                 UCP_MEM_MAP_PARAM_FIELD_FLAGS |
+                                                 UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
                                    .flags = UCP_MEM_MAP_ALLOCATE};
     char size[64];
     ucp_mem_h memory;
@@ -90,11 +91,12 @@ void ucp_mem_print_info(const char *text, ucp_context_h context, FILE *stream)
     if (*type != '\0') {
         *type++ = '\0';
     }
-    if (ucs_str_to_memunits(size, &params.length) != UCS_OK ||
-        (*type != '\0' && strcmp(ucs_string_trim(type), "host") != 0)) {
-        ucs_error("'%s' is not a size of host memory, such as 1m or 1m,host", text);
+    int found = *type ? ucs_string_find(ucs_string_trim(type), ucs_memory_type_names) : 0;
+    if (ucs_str_to_memunits(size, &params.length) != UCS_OK || found < 0) {
+        ucs_error("'%s' is not a size with an optional memory type, such as 1m or 1m,cuda", text);
         return;
     }
+    params.memory_type = found;
     if (ucp_mem_map(context, &params, &memory) != UCS_OK) {
         return;
     }
@@ -102,7 +104,9 @@ void ucp_mem_print_info(const char *text, ucp_context_h context, FILE *stream)
     print_heading(stream, "memory allocation", NULL);
     fprintf(stream, "#  allocated %s at address %p, as %s memory\n",
             ucs_memunits_to_str(params.length, size, sizeof(size)), (void *)memory->window.address,
-            memory->allocation.method == UCT_ALLOC_METHOD_MD ? "shared" : "private");
+            memory->type != UCS_MEMORY_TYPE_HOST               ? ucs_memory_type_names[memory->type]
+            : memory->allocation.method == UCT_ALLOC_METHOD_MD ? "shared"
+                                                               : "private");
     if (ucp_rkey_pack(context, memory, &key, &key_size) == UCS_OK) {
         fprintf(stream, "#  rkey size: %zu\n", key_size);
         ucp_rkey_buffer_release(key);

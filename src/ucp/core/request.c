@@ -123,7 +123,7 @@ ucs_status_t ucp_request_query(void *request, ucp_request_attr_t *attr)
         attr->status = status;
     }
     if (attr->field_mask & UCP_REQUEST_ATTR_FIELD_MEM_TYPE) {
-        attr->mem_type = UCS_MEMORY_TYPE_HOST;
+        attr->mem_type = ucp_dt_iter_memory_type(&req->iter);
     }
     return UCS_OK;
 }

@@ -134,7 +134,7 @@ static UCS_F_ALWAYS_INLINE void ucp_request_complete(ucp_request_t *req, ucs_sta
     void *user_data = cb.send ? req->user_data : NULL;
     unsigned flags = req->flags;
 
-    ucp_dt_iter_finish(&req->iter);
+    status = ucp_dt_iter_finish(&req->iter, status);
     __atomic_store_n(&req->status, status, __ATOMIC_RELEASE);
     if (cb.send != NULL) {
         ucp_request_call(req, type, cb, status, user_data);
@@ -205,20 +205,43 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_request_needless(ucp_worker_t *w
                : NULL;
 }
 
+/* No, also for a hint that a request would refuse. */
+static UCS_F_ALWAYS_INLINE int ucp_is_host_buffer(const ucp_worker_t *worker, const void *buffer,
+                                                  const ucp_request_param_t *param)
+{
+    return ucs_likely(ucp_param_is_host(param)) ||
+           (ucp_param_memory_type(param) == UCS_MEMORY_TYPE_UNKNOWN &&
+            ucp_memory_type_of(worker->context, UCS_MEMORY_TYPE_UNKNOWN, buffer) ==
+                UCS_MEMORY_TYPE_HOST);
+}
+
 /* Makes a request with an iterator over the user's data, or returns an error pointer. */
-static UCS_F_ALWAYS_INLINE ucp_request_t *ucp_request_for(ucp_worker_t *worker,
-                                                          const ucp_request_param_t *param,
-                                                          ucp_request_type_t type,
-                                                          const void *buffer, size_t count)
+static UCS_F_ALWAYS_INLINE ucp_request_t *
+ucp_request_over(ucp_worker_t *worker, const ucp_request_param_t *param, ucp_request_type_t type,
+                 const void *buffer, size_t count, ucp_dt_direction_t direction)
 {
     ucp_request_t *req = ucp_request_new(worker, param, type);
 
     if (ucs_unlikely(req == NULL)) {
         return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
     }
-    ucs_status_t status = ucp_dt_iter_init(&req->iter, buffer, count, ucp_param_datatype(param),
-                                           type == UCP_REQUEST_SEND ? UCP_DT_PACK : UCP_DT_UNPACK);
+    ucs_status_t status =
+        ucp_dt_iter_init(&req->iter, buffer, count, ucp_param_datatype(param), direction);
+    if (ucs_unlikely(!ucp_param_is_host(param)) && status == UCS_OK) {
+        status = ucp_dt_iter_detect(&req->iter, worker->context, ucp_param_memory_type(param),
+                                    direction);
+    }
     return ucs_likely(status == UCS_OK) ? req : ucp_request_abandon(req, status);
+}
+
+/* The same for a message, whose direction follows from the type. */
+static UCS_F_ALWAYS_INLINE ucp_request_t *ucp_request_for(ucp_worker_t *worker,
+                                                          const ucp_request_param_t *param,
+                                                          ucp_request_type_t type,
+                                                          const void *buffer, size_t count)
+{
+    return ucp_request_over(worker, param, type, buffer, count,
+                            type == UCP_REQUEST_SEND ? UCP_DT_PACK : UCP_DT_UNPACK);
 }
 
 ucs_status_t ucp_request_pool_init(ucp_worker_t *worker);

@@ -1,6 +1,8 @@
 /* Chooses transports and devices by UCX_TLS and UCX_NET_DEVICES. */
 #include <ucp/core/context.h>
 
+#include <uct/base/gpu.h>
+
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -87,6 +89,26 @@ static int allows_transport(filter_t *filter, uct_component_h component,
         }
     }
     return is_named || list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW_ALL;
+}
+
+/* A list that only omits CUDA leaves it on, since a GPU buffer would then crash the program. */
+static uint64_t choose_gpu_types(filter_t *filter)
+{
+    static const char *const names[] = {"cuda", "cuda_copy", "cuda_ipc", "gdr_copy", NULL};
+    const ucs_config_allow_list_t *list = filter->list;
+    char name[32];
+
+    if (list->mode == UCS_CONFIG_ALLOW_LIST_NEGATE &&
+        (lists_transport(list, "cuda") || lists_transport(list, "cuda_copy"))) {
+        return 0;
+    }
+    uint64_t types = uct_gpu_types();
+    for (unsigned i = 0; types != 0 && i < list->array.count; i++) {
+        if (ucs_string_find(plain_name(list->array.names[i], name, sizeof(name)), names) >= 0) {
+            filter->matched[i] = 1;
+        }
+    }
+    return types;
 }
 
 static int allows_device(filter_t *filter, const char *device)
@@ -301,6 +323,7 @@ ucs_status_t ucp_resources_select(ucp_context_t *context, const ucp_config_t *co
         }
     }
     uct_release_component_list(components);
+    context->memory_types = UCS_BIT(UCS_MEMORY_TYPE_HOST) | choose_gpu_types(&selection.transports);
     return status == UCS_OK ? report(context, &selection) : status;
 }
 

@@ -1,6 +1,7 @@
 #include <ucp/dt/iter.h>
 
 #include <ucp/core/context.h>
+#include <ucp/dt/stage.h>
 
 #include <stdlib.h>
 
@@ -39,6 +40,17 @@ ucs_status_t ucp_dt_iter_init_other(ucp_dt_iter_t *iter, const void *buffer, siz
     return UCS_OK;
 }
 
+ucs_status_t ucp_dt_iter_finish_other(ucp_dt_iter_t *iter, ucs_status_t status)
+{
+    if (iter->type == UCP_DATATYPE_GENERIC) {
+        iter->type = UCP_DATATYPE_CONTIG;
+        iter->generic->ops.finish(iter->buffer);
+        return status;
+    }
+    ucp_dt_stage_finish(iter);
+    return status == UCS_OK ? iter->status : status;
+}
+
 void *ucp_dt_iter_span(ucp_dt_iter_t *iter, size_t *length_p)
 {
     *length_p = ucp_dt_iter_left(iter);
@@ -47,6 +59,9 @@ void *ucp_dt_iter_span(ucp_dt_iter_t *iter, size_t *length_p)
     }
     if (iter->type == UCP_DATATYPE_CONTIG) {
         return iter->buffer + iter->offset;
+    }
+    if (iter->type & UCP_DT_ON_GPU) {
+        return ucp_dt_stage_span(iter, length_p);
     }
 
     ucp_dt_iov_t *entry = (ucp_dt_iov_t *)iter->buffer;
@@ -58,12 +73,14 @@ void *ucp_dt_iter_span(ucp_dt_iter_t *iter, size_t *length_p)
     return (char *)entry->buffer + iter->entry_offset;
 }
 
-static void copy_spans(ucp_dt_iter_t *iter, char *packed, size_t length,
-                       ucp_dt_direction_t direction)
+/* Returns how much a failure has left undone. */
+static size_t copy_spans(ucp_dt_iter_t *iter, char *packed, size_t length,
+                         ucp_dt_direction_t direction)
 {
-    for (size_t size; length > 0; length -= size, packed += size) {
-        void *span = ucp_dt_iter_span(iter, &size);
+    void *span;
 
+    for (size_t size; length > 0 && (span = ucp_dt_iter_span(iter, &size)) != NULL;
+         length -= size, packed += size) {
         size = ucs_min(size, length);
         if (span != packed) {
             ucs_copy(direction == UCP_DT_PACK ? packed : span,
@@ -71,6 +88,7 @@ static void copy_spans(ucp_dt_iter_t *iter, char *packed, size_t length,
         }
         ucp_dt_iter_skip(iter, size);
     }
+    return length;
 }
 
 size_t ucp_dt_iter_pack(ucp_dt_iter_t *iter, void *dest, size_t max_length)
@@ -78,7 +96,7 @@ size_t ucp_dt_iter_pack(ucp_dt_iter_t *iter, void *dest, size_t max_length)
     size_t length = ucs_min(max_length, ucp_dt_iter_left(iter));
 
     if (iter->type != UCP_DATATYPE_GENERIC) {
-        copy_spans(iter, dest, length, UCP_DT_PACK);
+        length -= copy_spans(iter, dest, length, UCP_DT_PACK);
     } else if (length > 0) {
         length = ucs_min(length, iter->generic->ops.pack(iter->buffer, iter->offset, dest, length));
         iter->offset += length;
@@ -102,13 +120,22 @@ ucs_status_t ucp_dt_iter_pack_all(ucp_dt_iter_t *iter, void *dest)
 void ucp_dt_iter_unpack_other(ucp_dt_iter_t *iter, const void *data, size_t length)
 {
     if (iter->type != UCP_DATATYPE_GENERIC) {
-        copy_spans(iter, (char *)data, length, UCP_DT_UNPACK);
-        return;
-    }
-    if (length > 0 && iter->status == UCS_OK) {
+        length = copy_spans(iter, (char *)data, length, UCP_DT_UNPACK);
+    } else if (length > 0 && iter->status == UCS_OK) {
         iter->status = iter->generic->ops.unpack(iter->buffer, iter->offset, data, length);
     }
     iter->offset += length;
+}
+
+ucs_status_t ucp_dt_copy_gpu(void *gpu, ucs_memory_type_t type, void *host, size_t length,
+                             ucp_dt_direction_t direction)
+{
+    ucp_dt_iter_t iter;
+
+    ucp_dt_iter_init_bytes(&iter, gpu, length);
+    ucp_dt_iter_set_memory_type(&iter, type, direction);
+    copy_spans(&iter, host, length, direction);
+    return ucp_dt_iter_finish(&iter, UCS_OK);
 }
 
 ucs_status_t ucp_dt_create_generic(const ucp_generic_dt_ops_t *ops, void *context,
@@ -155,7 +182,7 @@ ucs_status_t ucp_dt_query(ucp_datatype_t datatype, ucp_datatype_attr_t *attr)
     ucs_status_t status = ucp_dt_iter_init(&iter, buffer, count, datatype, UCP_DT_PACK);
     if (status == UCS_OK) {
         attr->packed_size = iter.length;
-        ucp_dt_iter_finish(&iter);
+        ucp_dt_iter_finish(&iter, UCS_OK);
     }
     return status;
 }

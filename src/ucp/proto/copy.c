@@ -160,8 +160,11 @@ static void *find_local(ucp_peer_t *peer, const ucp_help_t *help)
     if (help->offer == UCP_ID_NONE) {
         unsigned right = help->direction == UCT_COPY_WRITE ? UCP_MEM_MAP_PROT_REMOTE_READ
                                                            : UCP_MEM_MAP_PROT_REMOTE_WRITE;
+        ucs_memory_type_t type;
+
         return ucp_memory_check(peer->worker->context, help->key, help->address, help->length,
-                                right) == UCS_OK
+                                right, &type) == UCS_OK &&
+                       type == UCS_MEMORY_TYPE_HOST
                    ? (void *)help->address
                    : NULL;
     }

@@ -152,7 +152,7 @@ void ucp_rails_lend(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t *off
     const ucp_dt_iter_t *data = &req->iter;
     ucp_loan_t *loan;
 
-    if (data->type != UCP_DATATYPE_CONTIG || data->length < MIN_LOAN ||
+    if (!ucp_dt_iter_is_contig(data) || data->length < MIN_LOAN ||
         (loan = calloc(1, sizeof(*loan))) == NULL) {
         return;
     }
@@ -258,7 +258,9 @@ int ucp_rails_fetch(ucp_peer_t *peer, const ucp_offer_t *offer, ucp_request_t *r
     unsigned count = ucs_min((unsigned)offer->loan.count, peer->worker->context->max_rails);
     fetch_t *fetch;
 
-    if (count == 0 || req->iter.type != UCP_DATATYPE_CONTIG ||
+    /* The CPU may be left to place what a very short read fetches. */
+    if (count == 0 || !ucp_dt_iter_is_contig(&req->iter) ||
+        (length < MIN_LOAN && (req->iter.type & UCP_DT_ON_GPU)) ||
         (fetch = malloc(sizeof(*fetch))) == NULL) {
         return 0;
     }

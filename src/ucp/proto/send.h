@@ -81,7 +81,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_send_direct(ucp_ep_t *ep, ucp_ki
     ucp_peer_t *peer = ep->peer;
 
     if (ucs_unlikely(!ucp_dt_is_plain(datatype, buffer, count) || length >= peer->direct_below ||
-                     ep->status != UCS_OK)) {
+                     ep->status != UCS_OK || !ucp_is_host_buffer(ep->worker, buffer, param))) {
         return UCP_SEND_DECLINED;
     }
 

@@ -11,7 +11,7 @@ static const uint8_t operations[UCP_ATOMIC_OP_LAST] = {
     [UCP_ATOMIC_OP_OR] = UCS_ATOMIC_OR,       [UCP_ATOMIC_OP_XOR] = UCS_ATOMIC_XOR};
 
 static ucs_status_ptr_t send_atomic(ucp_ep_t *ep, ucp_rma_header_t header, void *reply,
-                                    const ucp_request_param_t *param)
+                                    ucs_memory_type_t reply_type, const ucp_request_param_t *param)
 {
     if (reply == NULL && ucp_rma_write_direct(ep, UCP_KIND_ATOMIC, &header, NULL, 0)) {
         return ucp_request_needless(ep->worker, param);
@@ -24,6 +24,7 @@ static ucs_status_ptr_t send_atomic(ucp_ep_t *ep, ucp_rma_header_t header, void 
     if (reply != NULL) {
         req->flags |= UCP_REQUEST_AWAITS;
         ucp_dt_iter_init_bytes(&req->iter, reply, header.size);
+        ucp_dt_iter_set_memory_type(&req->iter, reply_type, UCP_DT_UNPACK);
     }
     req->send.header.rma = header;
     return ucp_send_request(ep, req, UCP_KIND_ATOMIC, param);
@@ -68,6 +69,58 @@ static UCS_F_ALWAYS_INLINE void apply(ucp_ep_t *ep, const atomic_t *atomic, cons
     ucp_lane_count(ep->peer->lane, UCP_PROTOCOL_ATOMIC, atomic->size);
 }
 
+static UCS_F_ALWAYS_INLINE ucp_rma_header_t header_of(const atomic_t *atomic,
+                                                      const ucp_rkey_t *rkey)
+{
+    return (ucp_rma_header_t){.key = rkey->window.key,
+                              .address = atomic->address,
+                              .op = operations[atomic->opcode],
+                              .size = atomic->size,
+                              .value = value_of(atomic),
+                              .expected = ucs_word_load(atomic->operand, atomic->size)};
+}
+
+/* Works on copies of the user's words. The caller's hint is about the operand alone. */
+static UCS_F_NOINLINE ucs_status_ptr_t start_from_any_memory(ucp_ep_t *ep, atomic_t atomic,
+                                                             const ucp_rkey_t *rkey,
+                                                             const ucp_request_param_t *param)
+{
+    const ucp_context_t *context = ep->worker->context;
+    ucs_memory_type_t hint = ucp_param_memory_type(param);
+    void *reply = atomic.reply;
+    ucs_memory_type_t reply_type =
+        reply ? ucp_memory_type_of(context, UCS_MEMORY_TYPE_UNKNOWN, reply) : UCS_MEMORY_TYPE_HOST;
+    size_t size = ucs_min(atomic.size, sizeof(uint64_t));
+    uint64_t operand = 0, word = 0;
+    ucs_status_t status = ucp_memory_type_check(context, hint);
+
+    if (status == UCS_OK) {
+        status = ucp_dt_read(&operand, atomic.operand,
+                             ucp_memory_type_of(context, hint, atomic.operand), size);
+    }
+    if (status == UCS_OK && atomic.opcode == UCP_ATOMIC_OP_CSWAP) {
+        status = ucp_dt_read(&word, reply, reply_type, size);
+    }
+    if (status != UCS_OK) {
+        return UCS_STATUS_PTR(status);
+    }
+
+    atomic.operand = &operand;
+    atomic.reply = &word;
+    if (rkey->mapping.address == NULL || !ucp_rma_may_bypass(ep)) {
+        return send_atomic(ep, header_of(&atomic, rkey), reply, reply_type, param);
+    }
+    apply(ep, &atomic, rkey);
+    status = reply ? ucp_dt_write(reply, reply_type, &word, size) : UCS_OK;
+    return status == UCS_OK ? ucp_request_needless(ep->worker, param) : UCS_STATUS_PTR(status);
+}
+
+static UCS_F_ALWAYS_INLINE int is_in_host_memory(const ucp_request_param_t *param)
+{
+    return ucs_likely(!uct_gpu_may_be_in_use() &&
+                      !(param->op_attr_mask & UCP_OP_ATTR_FIELD_MEMORY_TYPE));
+}
+
 static ucs_status_ptr_t start(ucp_ep_t *ep, const atomic_t *atomic, const ucp_rkey_t *rkey,
                               const ucp_request_param_t *param)
 {
@@ -90,18 +143,14 @@ static ucs_status_ptr_t start(ucp_ep_t *ep, const atomic_t *atomic, const ucp_rk
         return ucp_rma_refuse(status, rkey, atomic->address, atomic->size);
     }
 
+    if (!is_in_host_memory(param)) {
+        return start_from_any_memory(ep, *atomic, rkey, param);
+    }
     if (rkey->mapping.address != NULL && ucp_rma_may_bypass(ep)) {
         apply(ep, atomic, rkey);
         return ucp_request_needless(ep->worker, param);
     }
-    return send_atomic(ep,
-                       (ucp_rma_header_t){.key = rkey->window.key,
-                                          .address = atomic->address,
-                                          .op = operations[atomic->opcode],
-                                          .size = atomic->size,
-                                          .value = value_of(atomic),
-                                          .expected = ucs_word_load(atomic->operand, atomic->size)},
-                       atomic->reply, param);
+    return send_atomic(ep, header_of(atomic, rkey), atomic->reply, UCS_MEMORY_TYPE_HOST, param);
 }
 
 static UCS_F_NOINLINE ucs_status_ptr_t atomic_any(ucp_ep_t *ep, ucp_atomic_op_t opcode,
@@ -129,7 +178,7 @@ ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const vo
 
     if (ucs_unlikely(count != 1 ||
                      ucp_param_datatype(param) != ucp_dt_make_contig(sizeof(uint64_t)) ||
-                     !is_well_formed(&atomic) ||
+                     !is_well_formed(&atomic) || !is_in_host_memory(param) ||
                      !ucp_rma_is_plain(ep, UCP_FEATURE_AMO64, rkey, address, sizeof(uint64_t),
                                        BOTH_RIGHTS, param))) {
         return atomic_any(ep, opcode, buffer, count, address, rkey, param);

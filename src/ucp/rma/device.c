@@ -13,6 +13,7 @@ typedef struct {
     ucp_peer_t *peer;
     ucp_request_t *marker;
     ucp_request_t *req; /* the user's, or NULL */
+    char staged[];      /* a short put's data, from a GPU */
 } transfer_t;
 
 static ucp_request_t *add_marker(ucp_peer_t *peer)
@@ -36,18 +37,20 @@ static void on_done(uct_device_op_t *op, ucs_status_t status, const void *fetche
 {
     transfer_t *transfer = ucs_container_of(op, transfer_t, op);
     ucp_peer_t *peer = transfer->peer;
+    ucs_status_t outcome = op->opcode == UCT_DEVICE_BARRIER ? UCS_OK : status;
 
     if (op->registration != NULL) {
         uct_registration_release((uct_registration_t *)op->registration);
     } else if (status == UCS_OK && op->opcode == UCT_DEVICE_READ) {
-        memcpy(op->local, fetched, op->length);
+        outcome = ucp_dt_write(op->local, ucp_dt_iter_memory_type(&transfer->req->iter), fetched,
+                               op->length);
     }
     if (status == UCS_OK && peer->status == UCS_OK && transfer->marker != NULL) {
         ucp_peer_end_request(transfer->marker, UCS_OK);
     }
     if (transfer->req != NULL) {
         peer->transfers--;
-        ucp_request_complete(transfer->req, op->opcode == UCT_DEVICE_BARRIER ? UCS_OK : status);
+        ucp_request_complete(transfer->req, outcome);
     }
     ucp_flush_check(peer);
     ucp_peer_put(peer);
@@ -121,9 +124,10 @@ int ucp_device_fence(ucp_peer_t *peer)
 }
 
 static ucs_status_ptr_t access_by_request(ucp_peer_t *peer, const uct_device_op_t *op,
-                                          const ucp_request_param_t *param)
+                                          ucs_memory_type_t type, const ucp_request_param_t *param)
 {
-    unsigned flags = op->opcode == UCT_DEVICE_READ ? UCT_MD_MEM_ACCESS_LOCAL_WRITE : 0;
+    int is_get = op->opcode == UCT_DEVICE_READ;
+    unsigned flags = is_get ? UCT_MD_MEM_ACCESS_LOCAL_WRITE : 0;
     uct_registration_t *registration = NULL;
 
     if ((param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) ||
@@ -133,7 +137,8 @@ static ucs_status_ptr_t access_by_request(ucp_peer_t *peer, const uct_device_op_
         return UCP_SEND_DECLINED;
     }
 
-    transfer_t *transfer = malloc(sizeof(*transfer));
+    size_t staged = type != UCS_MEMORY_TYPE_HOST && !is_get && !registration ? op->length : 0;
+    transfer_t *transfer = malloc(sizeof(*transfer) + staged);
     ucp_request_t *req = transfer ? ucp_request_new(peer->worker, param, UCP_REQUEST_SEND) : NULL;
     if (req == NULL) {
         if (registration != NULL) {
@@ -144,12 +149,21 @@ static ucs_status_ptr_t access_by_request(ucp_peer_t *peer, const uct_device_op_
     }
     transfer->op = *op;
     transfer->op.registration = registration;
+    ucp_dt_iter_set_memory_type(&req->iter, type, is_get ? UCP_DT_UNPACK : UCP_DT_PACK);
+    if (staged > 0) {
+        ucs_status_t status = ucp_dt_read(transfer->staged, op->local, type, staged);
+        if (status != UCS_OK) {
+            free(transfer);
+            return ucp_request_abandon(req, status);
+        }
+        transfer->op.local = transfer->staged;
+    }
     start(transfer, peer, add_marker(peer), req);
     return ucp_request_hand_out(req, param);
 }
 
 ucs_status_ptr_t ucp_device_access(ucp_peer_t *peer, const ucp_rkey_t *rkey, uct_device_op_t *op,
-                                   const ucp_request_param_t *param)
+                                   ucs_memory_type_t local_type, const ucp_request_param_t *param)
 {
     uct_link_t *link = peer->link;
     int is_put = op->opcode == UCT_DEVICE_WRITE;
@@ -164,13 +178,13 @@ ucs_status_ptr_t ucp_device_access(ucp_peer_t *peer, const ucp_rkey_t *rkey, uct
     }
     op->key = rkey->device_keys[i].key;
 
-    if (is_put && op->length <= UCT_DEVICE_MAX_COPY &&
+    if (is_put && op->length <= UCT_DEVICE_MAX_COPY && local_type == UCS_MEMORY_TYPE_HOST &&
         link->ops->device->post(link, op, UCT_LINK_NOW) == UCS_OK) {
         peer->unconfirmed = peer->unconfirmed ? peer->unconfirmed : add_marker(peer);
         ucp_lane_count(peer->lane, UCP_PROTOCOL_PUT, op->length);
         return ucp_request_needless(peer->worker, param);
     }
-    if (UCS_PTR_IS_PTR(result = access_by_request(peer, op, param))) {
+    if (UCS_PTR_IS_PTR(result = access_by_request(peer, op, local_type, param))) {
         ucp_lane_count(peer->lane, is_put ? UCP_PROTOCOL_PUT : UCP_PROTOCOL_GET, op->length);
     }
     return result;

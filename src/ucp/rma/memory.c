@@ -1,5 +1,6 @@
 #include <ucp/rma/memory.h>
 
+#include <ucp/dt/iter.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/sys.h>
 #include <uct/base/md.h>
@@ -13,12 +14,13 @@ static ucs_status_t allocate(const ucp_context_t *context, ucp_mem_t *memory, in
 {
     static const uct_alloc_method_t methods[] = {UCT_ALLOC_METHOD_MD, UCT_ALLOC_METHOD_MMAP};
     uct_md_h mds[UCP_MAX_LANES];
-    uct_mem_alloc_params_t params = {.field_mask = UCT_MEM_ALLOC_PARAM_FIELD_FLAGS |
-                                                   UCT_MEM_ALLOC_PARAM_FIELD_ADDRESS |
-                                                   UCT_MEM_ALLOC_PARAM_FIELD_MDS,
-                                     .flags = is_fixed ? UCT_MD_MEM_FLAG_FIXED : 0,
-                                     .address = (void *)memory->window.address,
-                                     .mds.mds = mds};
+    uct_mem_alloc_params_t params = {
+        .field_mask = UCT_MEM_ALLOC_PARAM_FIELD_FLAGS | UCT_MEM_ALLOC_PARAM_FIELD_ADDRESS |
+                      UCT_MEM_ALLOC_PARAM_FIELD_MDS | UCT_MEM_ALLOC_PARAM_FIELD_MEM_TYPE,
+        .flags = is_fixed ? UCT_MD_MEM_FLAG_FIXED : 0,
+        .address = (void *)memory->window.address,
+        .mem_type = memory->type,
+        .mds.mds = mds};
 
     for (unsigned i = 0; i < context->num_resources; i++) {
         if (context->resources[i].transport->device_type == UCT_DEVICE_TYPE_SHM) {
@@ -31,7 +33,7 @@ static ucs_status_t allocate(const ucp_context_t *context, ucp_mem_t *memory, in
                       &memory->allocation);
     if (status == UCS_OK) {
         memory->window.address = (uintptr_t)memory->allocation.address;
-    } else if (status != UCS_ERR_INVALID_PARAM) {
+    } else if (status != UCS_ERR_INVALID_PARAM && memory->type == UCS_MEMORY_TYPE_HOST) {
         ucs_error("cannot allocate %zu bytes: %s", memory->window.length,
                   ucs_status_string(status));
     }
@@ -41,17 +43,8 @@ static ucs_status_t allocate(const ucp_context_t *context, ucp_mem_t *memory, in
 static ucs_status_t check_params(const ucp_mem_map_params_t *params, const void *address,
                                  unsigned flags)
 {
-    ucs_memory_type_t type =
-        UCP_PARAM(params, UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE, memory_type, UCS_MEMORY_TYPE_HOST);
-
     if (params->field_mask & UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER) {
         ucs_error("no transport here can import another process's memory handle");
-        return UCS_ERR_UNSUPPORTED;
-    }
-    if (type != UCS_MEMORY_TYPE_HOST && type != UCS_MEMORY_TYPE_UNKNOWN) {
-        ucs_error(
-            "cannot map %s memory: this build has host memory only",
-            ucs_memory_type_names[ucs_min((unsigned)type, (unsigned)UCS_MEMORY_TYPE_UNKNOWN)]);
         return UCS_ERR_UNSUPPORTED;
     }
     if (!(params->field_mask & UCP_MEM_MAP_PARAM_FIELD_LENGTH)) {
@@ -69,8 +62,24 @@ static ucs_status_t check_params(const ucp_mem_map_params_t *params, const void 
     return UCS_OK;
 }
 
+static ucs_memory_type_t choose_type(const ucp_context_t *context, ucs_memory_type_t hint,
+                                     const ucp_window_t *window, unsigned flags)
+{
+    if (window->length == 0 ||
+        ((flags & UCP_MEM_MAP_ALLOCATE) && hint == UCS_MEMORY_TYPE_UNKNOWN)) {
+        return UCS_MEMORY_TYPE_HOST;
+    }
+    return flags & UCP_MEM_MAP_ALLOCATE
+               ? hint
+               : ucp_memory_type_of(context, hint, (void *)window->address);
+}
+
 static void destroy(ucp_mem_t *memory)
 {
+    /* A long put or get that is under way may have a copy in flight. */
+    if (memory->type != UCS_MEMORY_TYPE_HOST) {
+        uct_gpu_ops()->wait_all();
+    }
     for (unsigned i = 0; i < memory->num_registrations; i++) {
         uct_registration_release(memory->registrations[i]);
     }
@@ -89,7 +98,10 @@ ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *para
 
     void *address = UCP_PARAM(params, UCP_MEM_MAP_PARAM_FIELD_ADDRESS, address, NULL);
     unsigned flags = UCP_PARAM(params, UCP_MEM_MAP_PARAM_FIELD_FLAGS, flags, 0);
-    ucs_status_t status = check_params(params, address, flags);
+    ucs_memory_type_t hint = UCP_PARAM(params, UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE, memory_type,
+                                       UCS_MEMORY_TYPE_UNKNOWN);
+    ucs_status_t status =
+        ucp_memory_type_check(context, hint) ?: check_params(params, address, flags);
     ucp_mem_t *memory = status == UCS_OK ? calloc(1, sizeof(*memory)) : NULL;
 
     if (memory == NULL) {
@@ -99,6 +111,7 @@ ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *para
         .address = params->length ? (uintptr_t)address : 0,
         .length = params->length,
         .rights = UCP_PARAM(params, UCP_MEM_MAP_PARAM_FIELD_PROT, prot, ALL_RIGHTS) & ALL_RIGHTS};
+    memory->type = choose_type(context, hint, &memory->window, flags);
     if ((flags & UCP_MEM_MAP_ALLOCATE) && params->length > 0 &&
         (status = allocate(context, memory, flags & UCP_MEM_MAP_FIXED)) != UCS_OK) {
         free(memory);
@@ -153,7 +166,7 @@ ucs_status_t ucp_mem_query(ucp_mem_h memory, ucp_mem_attr_t *attr)
         attr->length = memory->window.length;
     }
     if (attr->field_mask & UCP_MEM_ATTR_FIELD_MEM_TYPE) {
-        attr->mem_type = UCS_MEMORY_TYPE_HOST;
+        attr->mem_type = memory->type;
     }
     return UCS_OK;
 }
@@ -172,7 +185,8 @@ ucs_status_t ucp_mem_advise(ucp_context_h context UCS_V_UNUSED, ucp_mem_h memory
         return ucp_refuse("ucp_mem_advise: %zu bytes at %p are outside the handle's memory",
                           params->length, params->address);
     }
-    return params->advice == UCP_MADV_WILLNEED && params->length > 0
+    return params->advice == UCP_MADV_WILLNEED && params->length > 0 &&
+                   memory->type == UCS_MEMORY_TYPE_HOST
                ? uct_memory_prefetch(params->address, params->length)
                : UCS_OK;
 }

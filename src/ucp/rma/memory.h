@@ -13,6 +13,7 @@ typedef struct {
 
 typedef struct ucp_mem {
     ucp_window_t window;
+    ucs_memory_type_t type;
     uct_allocated_memory_t allocation; /* address NULL for the user's memory */
     ucs_list_link_t link;
     unsigned num_registrations;
@@ -28,6 +29,7 @@ typedef struct ucp_rkey {
     ucp_window_t window;
     uct_mapping_t mapping; /* address NULL if it is not mapped here */
     uct_region_t region;
+    int is_on_gpu; /* so only its owner and devices reach it */
     unsigned num_device_keys;
     ucp_device_key_t device_keys[];
 } ucp_rkey_t;
@@ -47,10 +49,11 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_window_check(const ucp_window_t *win
 /* The owner's check of an access by a peer. */
 static UCS_F_ALWAYS_INLINE ucs_status_t ucp_memory_check(ucp_context_t *context, uint64_t key,
                                                          uint64_t address, size_t length,
-                                                         unsigned rights)
+                                                         unsigned rights, ucs_memory_type_t *type_p)
 {
     const ucp_mem_t *memory = ucp_ids_find(&context->memory_keys, key);
 
+    *type_p = memory ? memory->type : UCS_MEMORY_TYPE_HOST;
     return memory ? ucp_window_check(&memory->window, address, length, rights)
                   : UCS_ERR_INVALID_ADDR;
 }

@@ -194,25 +194,21 @@ static ucs_status_ptr_t access_by_request(const access_t *access, const ucp_rma_
                                           int is_local, const ucp_request_param_t *param)
 {
     int is_read = access->direction == UCT_COPY_READ;
-    ucp_request_t *req = ucp_request_new(access->ep->worker, param, UCP_REQUEST_SEND);
-
-    if (req == NULL) {
-        return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
-    }
-    ucs_status_t status =
-        ucp_dt_iter_init(&req->iter, access->buffer, access->count, ucp_param_datatype(param),
+    ucp_request_t *req =
+        ucp_request_over(access->ep->worker, param, UCP_REQUEST_SEND, access->buffer, access->count,
                          is_read ? UCP_DT_UNPACK : UCP_DT_PACK);
-    size_t length = req->iter.length;
-    if (status != UCS_OK) {
-        return ucp_request_abandon(req, status);
+
+    if (UCS_PTR_IS_ERR(req)) {
+        return req;
     }
+    size_t length = req->iter.length;
     if (length == 0) {
         ucp_request_complete(req, UCS_OK);
         return ucp_request_result(req, param);
     }
-    status = access->rkey ? ucp_window_check(&access->rkey->window, access->address, length,
-                                             right_for(access->direction))
-                          : UCS_ERR_INVALID_PARAM;
+    ucs_status_t status = access->rkey ? ucp_window_check(&access->rkey->window, access->address,
+                                                          length, right_for(access->direction))
+                                       : UCS_ERR_INVALID_PARAM;
     if (status != UCS_OK) {
         ucp_request_abandon(req, status);
         return ucp_rma_refuse(status, access->rkey, access->address, length);
@@ -234,7 +230,7 @@ static ucs_status_ptr_t access_by_request(const access_t *access, const ucp_rma_
 }
 
 static ucs_status_ptr_t access_by_device(const access_t *access, size_t length,
-                                         const ucp_request_param_t *param)
+                                         ucs_memory_type_t type, const ucp_request_param_t *param)
 {
     ucp_peer_t *peer = access->ep->peer;
     uct_device_op_t op = {.opcode = access->direction == UCT_COPY_READ ? UCT_DEVICE_READ
@@ -244,7 +240,7 @@ static ucs_status_ptr_t access_by_device(const access_t *access, size_t length,
                           .local = access->buffer};
 
     return peer->link != NULL && peer->link->ops->device != NULL && ucp_rma_may_bypass(access->ep)
-               ? ucp_device_access(peer, access->rkey, &op, param)
+               ? ucp_device_access(peer, access->rkey, &op, type, param)
                : UCP_SEND_DECLINED;
 }
 
@@ -255,25 +251,36 @@ static ucs_status_ptr_t access_any(const access_t *access, const ucp_request_par
     ucp_datatype_t datatype = ucp_param_datatype(param);
     size_t length = access->count * ucp_dt_element_size(datatype);
     ucp_rma_header_t header = {.key = rkey ? rkey->window.key : 0, .address = access->address};
+    ucs_memory_type_t type = UCS_MEMORY_TYPE_HOST;
 
     if (!(ep->worker->features & UCP_FEATURE_RMA)) {
         return UCS_STATUS_PTR(ucp_refuse_feature(UCP_FEATURE_RMA));
     }
+    if (ucs_unlikely(!ucp_param_is_host(param))) {
+        ucs_status_t status =
+            ucp_memory_type_check(ep->worker->context, ucp_param_memory_type(param));
+        if (status != UCS_OK) {
+            return UCS_STATUS_PTR(status);
+        }
+        type =
+            ucp_memory_type_of(ep->worker->context, ucp_param_memory_type(param), access->buffer);
+    }
 
-    int is_local =
-        ucp_rma_may_bypass(ep) && ep->peer->link != NULL && ep->peer->link->ops->copy != NULL;
+    int is_local = ucp_rma_may_bypass(ep) && ep->peer->link != NULL &&
+                   ep->peer->link->ops->copy != NULL && rkey != NULL && !rkey->is_on_gpu;
     if (ucp_dt_is_plain(datatype, access->buffer, access->count) && length > 0 && rkey != NULL &&
         ucp_window_check(&rkey->window, access->address, length, right_for(access->direction)) ==
             UCS_OK) {
         ucs_status_ptr_t result;
 
         if (rkey->num_device_keys > 0 &&
-            (result = access_by_device(access, length, param)) != UCP_SEND_DECLINED) {
+            (result = access_by_device(access, length, type, param)) != UCP_SEND_DECLINED) {
             return result;
         }
-        if ((is_local && copy_within_host(access, length)) ||
-            (access->direction == UCT_COPY_WRITE && !(is_local && rkey->mapping.address != NULL) &&
-             ucp_rma_write_direct(ep, UCP_KIND_PUT, &header, access->buffer, length))) {
+        if (type == UCS_MEMORY_TYPE_HOST &&
+            ((is_local && copy_within_host(access, length)) ||
+             (access->direction == UCT_COPY_WRITE && !(is_local && rkey->mapping.address != NULL) &&
+              ucp_rma_write_direct(ep, UCP_KIND_PUT, &header, access->buffer, length)))) {
             return ucp_request_needless(ep->worker, param);
         }
     }
@@ -307,7 +314,7 @@ static UCS_F_ALWAYS_INLINE int try_plain(const access_t *access, const ucp_reque
     size_t length = access->count * ucp_dt_element_size(datatype);
 
     if (ucs_unlikely(!ucp_dt_is_plain(datatype, access->buffer, access->count) ||
-                     length >= MIN_SHARED_COPY ||
+                     length >= MIN_SHARED_COPY || !ucp_param_is_host(param) ||
                      !ucp_rma_is_plain(access->ep, UCP_FEATURE_RMA, access->rkey, access->address,
                                        length, right_for(access->direction), param))) {
         return 0;

@@ -9,7 +9,8 @@
 typedef struct {
     uint32_t magic;
     uint16_t checksum; /* of what follows, without the devices' keys */
-    uint16_t rights : 11;
+    uint16_t rights : 10;
+    uint16_t is_on_gpu : 1;
     uint16_t num_devices : 5;
     uint64_t key;
     uint64_t address;
@@ -71,6 +72,7 @@ ucs_status_t ucp_rkey_pack(ucp_context_h context UCS_V_UNUSED, ucp_mem_h memory,
     uct_region_t region = uct_region_describe((void *)window->address, window->length);
     *packed = (packed_key_t){.magic = KEY_MAGIC,
                              .rights = window->rights,
+                             .is_on_gpu = memory->type != UCS_MEMORY_TYPE_HOST,
                              .num_devices = count,
                              .key = window->key,
                              .address = window->address,
@@ -124,12 +126,13 @@ ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *buffer, ucp_rkey_h *rke
     }
     rkey->window = (ucp_window_t){packed->address, packed->length, packed->key, packed->rights};
     rkey->region = (uct_region_t){packed->address, packed->segment_offset, packed->segment};
+    rkey->is_on_gpu = packed->is_on_gpu;
     rkey->num_device_keys = packed->num_devices;
     memcpy(rkey->device_keys, ((const packed_devices_t *)(packed + 1))->keys, keys_size);
 
     ucp_worker_lock(ep->worker);
     uct_link_t *link = ep->peer->link;
-    if (link == NULL || link->ops->map == NULL ||
+    if (link == NULL || link->ops->map == NULL || rkey->is_on_gpu ||
         link->ops->map(link, &rkey->region, packed->length, &rkey->mapping) != UCS_OK) {
         rkey->region.segment = UCT_REGION_PRIVATE;
     }

@@ -59,7 +59,7 @@ unsigned ucp_rma_take_over(ucp_worker_t *worker);
 
 /* Starts a checked, contiguous put or get, and gives the call's result or UCP_SEND_DECLINED. */
 ucs_status_ptr_t ucp_device_access(ucp_peer_t *peer, const ucp_rkey_t *rkey, uct_device_op_t *op,
-                                   const ucp_request_param_t *param);
+                                   ucs_memory_type_t local_type, const ucp_request_param_t *param);
 
 /* Sees that peer->unconfirmed will leave the list of reads. */
 void ucp_device_confirm(ucp_peer_t *peer);

@@ -6,9 +6,10 @@
 #include <stdlib.h>
 
 static ucs_status_t check(ucp_peer_t *peer, const ucp_rma_header_t *header, size_t length,
-                          unsigned rights)
+                          unsigned rights, ucs_memory_type_t *type_p)
 {
-    return ucp_memory_check(peer->worker->context, header->key, header->address, length, rights);
+    return ucp_memory_check(peer->worker->context, header->key, header->address, length, rights,
+                            type_p);
 }
 
 static void count_write(ucp_peer_t *peer, ucs_status_t status)
@@ -32,9 +33,14 @@ static ucp_dt_iter_t *put_destination(ucp_peer_t *peer)
 /* A put that its own sender cut off is no fault of the others. */
 static void finish_put(ucp_peer_t *peer, void *target UCS_V_UNUSED, ucs_status_t status)
 {
-    count_write(peer, status == UCS_OK && ucp_dt_iter_left(&peer->inflow.memory) > 0
-                          ? UCS_ERR_INVALID_ADDR
-                          : UCS_OK);
+    ucp_dt_iter_t *iter = &peer->inflow.memory;
+
+    /* What is still staged for a GPU is then dropped. */
+    if (ucp_dt_iter_left(iter) > 0) {
+        iter->status = UCS_ERR_INVALID_ADDR;
+    }
+    ucs_status_t outcome = ucp_dt_iter_finish(iter, iter->status);
+    count_write(peer, status == UCS_OK ? outcome : UCS_OK);
 }
 
 static const ucp_sink_t put_sink = {.destination = put_destination, .finish = finish_put};
@@ -42,15 +48,18 @@ static const ucp_sink_t put_sink = {.destination = put_destination, .finish = fi
 void ucp_rma_on_put(ucp_peer_t *peer, const ucp_message_t *message)
 {
     const ucp_rma_header_t *header = message->header;
-    ucs_status_t status = check(peer, header, message->length, UCP_MEM_MAP_PROT_REMOTE_WRITE);
+    ucs_memory_type_t type;
+    ucs_status_t status =
+        check(peer, header, message->length, UCP_MEM_MAP_PROT_REMOTE_WRITE, &type);
 
     if (status == UCS_OK && message->form == UCP_FORM_LONG) {
         peer->inflow.token = header->key;
         ucp_inflow_to_memory(&peer->inflow, &put_sink, NULL, (void *)header->address);
+        ucp_dt_iter_set_memory_type(&peer->inflow.memory, type, UCP_DT_UNPACK);
         return;
     }
     if (status == UCS_OK) {
-        ucs_copy((void *)header->address, message->data, message->size);
+        status = ucp_dt_write((void *)header->address, type, message->data, message->size);
     }
     count_write(peer, status);
 }
@@ -58,10 +67,12 @@ void ucp_rma_on_put(ucp_peer_t *peer, const ucp_message_t *message)
 void ucp_rma_on_get(ucp_peer_t *peer, const ucp_message_t *message)
 {
     const ucp_rma_header_t *header = message->header;
-    ucs_status_t status = check(peer, header, header->length, UCP_MEM_MAP_PROT_REMOTE_READ);
+    ucs_memory_type_t type;
+    ucs_status_t status = check(peer, header, header->length, UCP_MEM_MAP_PROT_REMOTE_READ, &type);
     const void *source = (const void *)header->address;
 
-    if (status == UCS_OK && header->length <= peer->lane->limits.whole &&
+    if (status == UCS_OK && type == UCS_MEMORY_TYPE_HOST &&
+        header->length <= peer->lane->limits.whole &&
         ucp_send_at_once(peer, UCP_KIND_DATA, &header->request, source, header->length)) {
         return;
     }
@@ -74,6 +85,7 @@ void ucp_rma_on_get(ucp_peer_t *peer, const ucp_message_t *message)
     }
     ucp_send_bind(req, NULL);
     ucp_dt_iter_init_bytes(&req->iter, source, header->length);
+    ucp_dt_iter_set_memory_type(&req->iter, type, UCP_DT_PACK);
     req->flags |= UCP_REQUEST_GUARDED;
     req->send.guard = header->key;
     req->send.header.word = header->request;
@@ -102,10 +114,34 @@ void ucp_rma_on_fence(ucp_peer_t *peer, const ucp_message_t *message UCS_V_UNUSE
             return;
         }
         ucp_dt_iter_pack(&req->iter, copy, left);
+        if (ucp_dt_iter_finish(&req->iter, UCS_OK) != UCS_OK) {
+            /* Its turn in the queue will report the failure. */
+            req->iter.offset = req->iter.length - left;
+            free(copy);
+            continue;
+        }
         ucp_dt_iter_init_bytes(&req->iter, copy, left);
         req->send.copy = copy;
         req->flags ^= UCP_REQUEST_GUARDED | UCP_REQUEST_OWNS_COPY;
     }
+}
+
+/* Atomic against this process's other workers, but not against the GPU's kernels. */
+static ucs_status_t apply_on_gpu(const ucp_rma_header_t *header, ucs_memory_type_t type,
+                                 uint64_t *old_p)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    void *address = (void *)header->address;
+    uint64_t word = 0;
+
+    pthread_mutex_lock(&lock);
+    ucs_status_t status = ucp_dt_copy_gpu(address, type, &word, header->size, UCP_DT_PACK);
+    if (status == UCS_OK) {
+        *old_p = ucs_atomic_apply(header->op, &word, header->size, header->value, header->expected);
+        status = ucp_dt_copy_gpu(address, type, &word, header->size, UCP_DT_UNPACK);
+    }
+    pthread_mutex_unlock(&lock);
+    return status;
 }
 
 void ucp_rma_on_atomic(ucp_peer_t *peer, const ucp_message_t *message)
@@ -113,21 +149,25 @@ void ucp_rma_on_atomic(ucp_peer_t *peer, const ucp_message_t *message)
     const ucp_rma_header_t *header = message->header;
     int fetches = header->request != UCP_ID_NONE;
     size_t size = header->size == sizeof(uint32_t) ? sizeof(uint32_t) : sizeof(uint64_t);
+    ucs_memory_type_t type;
     ucs_status_t status =
         header->size != size || header->address % size != 0 || header->op >= UCS_ATOMIC_LAST
             ? UCS_ERR_INVALID_PARAM
             : check(peer, header, size,
-                    UCP_MEM_MAP_PROT_REMOTE_WRITE | (fetches ? UCP_MEM_MAP_PROT_REMOTE_READ : 0));
-    uint64_t old;
+                    UCP_MEM_MAP_PROT_REMOTE_WRITE | (fetches ? UCP_MEM_MAP_PROT_REMOTE_READ : 0),
+                    &type);
+    uint64_t old = 0;
 
-    if (status == UCS_OK) {
-        ucs_word_store(&old, size,
-                       ucs_atomic_apply(header->op, (void *)header->address, size, header->value,
-                                        header->expected));
+    if (status == UCS_OK && ucs_likely(type == UCS_MEMORY_TYPE_HOST)) {
+        old = ucs_atomic_apply(header->op, (void *)header->address, size, header->value,
+                               header->expected);
+    } else if (status == UCS_OK) {
+        status = apply_on_gpu(header, type, &old);
     }
     if (!fetches) {
         count_write(peer, status);
     } else if (status == UCS_OK) {
+        ucs_word_store(&old, size, old);
         ucp_send_control(peer, UCP_KIND_DATA, &header->request, &old, size);
     } else {
         ucp_send_answer(peer, header->request, status);

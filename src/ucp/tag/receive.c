@@ -235,7 +235,7 @@ ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t coun
 
     if (ucs_unlikely(!(worker->unlocked_features & UCP_FEATURE_TAG) ||
                      worker->unexpected.length > 0 || ucp_tag_posted_needs_index(&worker->posted) ||
-                     !ucp_dt_is_plain(datatype, buffer, count) ||
+                     !ucp_dt_is_plain(datatype, buffer, count) || !ucp_param_is_host(param) ||
                      (param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) ||
                      (worker->requests.freelist == NULL &&
                       !(param->op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST)))) {
