@@ -131,11 +131,11 @@ check prints "$final_row" "${alone[@]}" -t TAG_BW -c "$(awk -F '[\t,-]' '/^Cpus_
 check prints 'ucp_am_bw - UCP' ucx_perftest -h
 
 printf '\xef\xbb\xbf# sizes\r\n\r\n  small\t-s 8 # bytes\r\n"a,b" -s 1k' >sizes
-printf 'tag -t tag_bw\ngpu -t tag_bw -m cuda\nam -t ucp_am_lat\n' >tests
+printf 'tag -t tag_bw\ngpu -t tag_bw -m rocm\nam -t ucp_am_lat\n' >tests
 batches_combine() {
     pair 0 -b sizes -b tests -v && grep -q '^sizes,tests,iterations,' out &&
         [[ $(sed '1d; s/, 100,.*//' out | xargs -d '\n') == 'small,tag small,am """a,b""",tag """a,b""",am' ]] &&
-        grep -q 'small/gpu: memory type cuda' err && grep -q '2 of 6 tests' err
+        grep -q 'small/gpu: memory type rocm' err && grep -q '2 of 6 tests' err
 }
 check batches_combine
 check prints '^\+small-{9}\+' "${alone[@]}" -t tag_bw -b sizes
@@ -192,7 +192,7 @@ check refuses 'cannot connect to 127.0.0.1:13337' ucx_perftest -t tag_lat 127.0.
 check both_refuse 'tcp/lo lacks put short' -t put_lat -x tcp
 check both_refuse 'tcp/lo lacks this 64-bit atomic' -t fadd -x tcp
 check both_refuse 'self/memory cannot reach' -t am_lat -x self
-check both_refuse 'memory type cuda' -t tag_lat -m cuda
+check both_refuse 'memory type rocm' -t tag_lat -m rocm
 
 corruption_is_found() {
     "${CC:-cc}" -D_GNU_SOURCE -shared -fPIC -I"$prefix/include" "$here/corrupt.c" -o corrupt.so &&

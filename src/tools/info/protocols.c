@@ -105,15 +105,18 @@ static void print_endpoint(ucp_context_h context, ucp_worker_h worker,
 }
 
 /* The library's call that prints it returns no status. */
-static void check_memory(const char *text)
+static void check_memory(ucp_context_h context, const char *text)
 {
     char size[64];
     const char *type = strchr(text, ',');
+    ucp_context_attr_t attr = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
 
     snprintf(size, sizeof(size), "%.*s", (int)strcspn(text, ","), text);
     cli_size("-m", size);
-    if (type && cli_memory_type("-m", type + 1) != UCS_MEMORY_TYPE_HOST) {
-        cli_fatal("-m: memory type %s is not supported; use host", type + 1);
+    cli_require(ucp_context_query(context, &attr), "query the context");
+    if (type && !(attr.memory_types & UCS_BIT(cli_memory_type("-m", type + 1)))) {
+        cli_fatal("-m: memory type %s is not supported here; ucx_info -d lists those that are",
+                  type + 1);
     }
 }
 
@@ -122,7 +125,7 @@ void info_print_ucp(const info_ucp_options_t *options)
     ucp_context_h context = create_context(options);
 
     if (options->memory) {
-        check_memory(options->memory);
+        check_memory(context, options->memory);
         ucp_mem_print_info(options->memory, context, stdout);
     }
     if (options->context) {

@@ -3,6 +3,7 @@
 #include <tools/info/info.h>
 
 #include <ucs/sys/string.h>
+#include <uct/base/gpu.h>
 #include <uct/base/iface.h>
 
 #include <stdio.h>
@@ -59,12 +60,18 @@ static void print_bytes(const char *label, size_t bytes)
     printf("%zu bytes\n", bytes);
 }
 
+static void print_memory_types(uint64_t types)
+{
+    flag_name_t names[UCS_MEMORY_TYPE_LAST];
+
+    for (unsigned i = 0; i < UCS_MEMORY_TYPE_LAST; i++) {
+        names[i] = (flag_name_t){UCS_BIT(i), ucs_memory_type_names[i]};
+    }
+    print_flags("memory types", types, names, UCS_MEMORY_TYPE_LAST);
+}
+
 static void print_md(const device_t *device, const uct_md_attr_t *attr)
 {
-    uint64_t types =
-        attr->cap.reg_mem_types | attr->cap.alloc_mem_types | attr->cap.access_mem_types;
-    flag_name_t type_names[UCS_MEMORY_TYPE_LAST];
-
     printf("#\n# Memory domain: %s\n#     Component: %s\n", device->md.md_name,
            attr->component_name);
     if (attr->cap.flags & UCT_MD_FLAG_ALLOC) {
@@ -79,10 +86,8 @@ static void print_md(const device_t *device, const uct_md_attr_t *attr)
     if (attr->cap.flags & UCT_MD_FLAG_RKEY_PTR) {
         puts("#           rkey_ptr is supported");
     }
-    for (unsigned i = 0; i < UCS_MEMORY_TYPE_LAST; i++) {
-        type_names[i] = (flag_name_t){UCS_BIT(i), ucs_memory_type_names[i]};
-    }
-    print_flags("memory types", types, type_names, UCS_MEMORY_TYPE_LAST);
+    print_memory_types(attr->cap.reg_mem_types | attr->cap.alloc_mem_types |
+                       attr->cap.access_mem_types);
 }
 
 static void print_operations(const uct_iface_attr_t *attr)
@@ -190,6 +195,15 @@ static void print_device(const device_t *device, bool with_md)
     device_close(&handles);
 }
 
+/* It is no transport that UCT can open, but this is where scripts look for CUDA support. */
+static void print_gpu_support(void)
+{
+    puts("#\n# Memory domain: cuda_cpy\n#     Component: cuda_cpy");
+    print_memory_types(uct_gpu_types());
+    puts(
+        "#\n#      Transport: cuda_copy\n#         Device: cuda\n#           Type: accelerator\n#");
+}
+
 void info_print_devices(const char *transport)
 {
     unsigned count;
@@ -203,4 +217,7 @@ void info_print_devices(const char *transport)
                      i == 0 || strcmp(devices[i].md.md_name, devices[i - 1].md.md_name) != 0);
     }
     free(devices);
+    if (transport == NULL && uct_gpu_types() != 0) {
+        print_gpu_support();
+    }
 }

@@ -1,5 +1,7 @@
 #include <tools/perf/memory.h>
 
+#include <tools/perf/cuda.h>
+
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
@@ -13,25 +15,38 @@ static size_t buffer_length(const perf_buffer_t *buffer)
     return buffer->slot_size * buffer->num_slots;
 }
 
-static ucs_status_t host_alloc_ucp(perf_buffer_t *buffer, ucp_context_h context)
+static void clear(const perf_buffer_t *buffer)
+{
+    static const char zeros[65536];
+
+    for (size_t done = 0; done < buffer_length(buffer); done += sizeof(zeros)) {
+        buffer->allocator->copy(buffer->base + done, zeros,
+                                MIN(sizeof(zeros), buffer_length(buffer) - done));
+    }
+}
+
+ucs_status_t perf_buffer_alloc_ucp(perf_buffer_t *buffer, ucp_context_h context)
 {
     ucp_mem_map_params_t params = {
-        .field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_FLAGS,
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_FLAGS |
+                      UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
         .length = buffer_length(buffer),
         .flags = UCP_MEM_MAP_ALLOCATE |
                  (buffer->params->flags & PERF_MAP_NONBLOCK ? UCP_MEM_MAP_NONBLOCK : 0),
+        .memory_type = buffer->allocator->type,
     };
     ucp_mem_attr_t attr = {.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS};
 
     ucs_status_t status = ucp_mem_map(context, &params, &buffer->ucp_memh);
     if (status == UCS_OK) {
         cli_require(ucp_mem_query(buffer->ucp_memh, &attr), "query the test's memory");
-        buffer->base = memset(attr.address, 0, params.length);
+        buffer->base = attr.address;
+        clear(buffer);
     }
     return status;
 }
 
-static ucs_status_t host_alloc_uct(perf_buffer_t *buffer, uct_iface_h iface)
+ucs_status_t perf_buffer_alloc_uct(perf_buffer_t *buffer, uct_iface_h iface)
 {
     unsigned flags = UCT_MD_MEM_ACCESS_ALL |
                      (buffer->params->flags & PERF_MAP_NONBLOCK ? UCT_MD_MEM_FLAG_NONBLOCK : 0);
@@ -39,13 +54,16 @@ static ucs_status_t host_alloc_uct(perf_buffer_t *buffer, uct_iface_h iface)
     ucs_status_t status =
         uct_iface_mem_alloc(iface, buffer_length(buffer), flags, "perftest", &buffer->uct_memory);
     if (status == UCS_OK) {
-        buffer->base = memset(buffer->uct_memory.address, 0, buffer_length(buffer));
+        buffer->base = buffer->uct_memory.address;
+        clear(buffer);
     }
     return status;
 }
 
 static const perf_allocator_t allocators[] = {
-    {UCS_MEMORY_TYPE_HOST, host_alloc_ucp, host_alloc_uct, memcpy},
+    {UCS_MEMORY_TYPE_HOST, NULL, memcpy},
+    {UCS_MEMORY_TYPE_CUDA, perf_cuda_start, perf_cuda_copy},
+    {UCS_MEMORY_TYPE_CUDA_MANAGED, perf_cuda_start, perf_cuda_copy},
 };
 
 static const perf_allocator_t *find_allocator(ucs_memory_type_t type)
@@ -73,6 +91,18 @@ void perf_buffer_init(perf_buffer_t *buffer, const perf_params_t *params, ucs_me
     };
 }
 
+/* NULL if it can be used. */
+static const char *why_unusable(const perf_allocator_t *allocator, const perf_params_t *params)
+{
+    if (allocator == NULL) {
+        return "use -m host, cuda or cuda-managed";
+    }
+    if (allocator->type != UCS_MEMORY_TYPE_HOST && perf_tests[params->test].api == PERF_UCT) {
+        return "UCT's tests take host memory";
+    }
+    return allocator->start ? allocator->start() : NULL;
+}
+
 bool perf_memory_check(const perf_params_t *params, perf_refusal_t *refusal)
 {
     const ucs_memory_type_t types[] = {params->send_memory, params->recv_memory};
@@ -83,11 +113,14 @@ bool perf_memory_check(const perf_params_t *params, perf_refusal_t *refusal)
         perf_buffer_t buffer;
 
         perf_buffer_init(&buffer, params, types[i], false);
-        if (buffer.allocator == NULL) {
-            return perf_refuse(refusal, "memory type %s is not supported; use -m host",
-                               ucs_memory_type_names[types[i]]);
+        const char *reason = why_unusable(buffer.allocator, params);
+        if (reason != NULL) {
+            return perf_refuse(refusal, "memory type %s is not supported: %s",
+                               ucs_memory_type_names[types[i]], reason);
         }
-        needed += (double)buffer.slot_size * (double)buffer.num_slots * params->threads;
+        if (types[i] != UCS_MEMORY_TYPE_CUDA) {
+            needed += (double)buffer.slot_size * (double)buffer.num_slots * params->threads;
+        }
     }
     if (needed > installed) {
         return perf_refuse(refusal, "the buffers need %.0f MiB of the machine's %.0f; lower -s%s",

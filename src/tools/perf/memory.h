@@ -9,11 +9,9 @@
 
 typedef struct perf_buffer perf_buffer_t;
 
-/* The library allocates, so that a peer reaches the memory in the fastest way that it has. */
 typedef struct {
     ucs_memory_type_t type;
-    ucs_status_t (*alloc_ucp)(perf_buffer_t *buffer, ucp_context_h context);
-    ucs_status_t (*alloc_uct)(perf_buffer_t *buffer, uct_iface_h iface);
+    const char *(*start)(void); /* may be NULL; returns NULL, or why it cannot */
     void *(*copy)(void *to, const void *from, size_t length); /* either may be host memory */
 } perf_allocator_t;
 
@@ -32,9 +30,18 @@ struct perf_buffer {
 /* Whether this build has the memory types, and this machine the room. */
 bool perf_memory_check(const perf_params_t *params, perf_refusal_t *refusal);
 
-/* Lays the buffer out; its allocator then gives it zeroed memory. */
+/* Lays the buffer out. */
 void perf_buffer_init(perf_buffer_t *buffer, const perf_params_t *params, ucs_memory_type_t type,
                       bool scattered);
+
+/* Zeroed. The library allocates, so that a peer reaches the memory in the fastest way it has. */
+ucs_status_t perf_buffer_alloc_ucp(perf_buffer_t *buffer, ucp_context_h context);
+ucs_status_t perf_buffer_alloc_uct(perf_buffer_t *buffer, uct_iface_h iface);
+
+static inline bool perf_buffer_is_host(const perf_buffer_t *buffer)
+{
+    return buffer->allocator->type == UCS_MEMORY_TYPE_HOST;
+}
 
 /* Where message number sn lies. */
 static inline size_t perf_buffer_offset(const perf_buffer_t *buffer, uint64_t sn)

@@ -40,12 +40,17 @@ void perf_thread_verify_marked(perf_thread_t *thread, uint64_t sn)
 {
     size_t length = perf_params_size(thread->run->params) - 1;
     double deadline = perf_now() + STALL_SECONDS;
+    const perf_buffer_t *target = &thread->recv;
+    char *seen = cli_calloc(length, 1);
 
     /* The bytes of a put land in any order, so the marker may be ahead of the rest. */
-    while (perf_pattern_match(thread->recv.base, length, sn, 0) < length && perf_now() < deadline) {
+    while (perf_pattern_match(target->allocator->copy(seen, target->base, length), length, sn, 0) <
+               length &&
+           perf_now() < deadline) {
         thread->run->backend->progress(thread);
     }
-    perf_pattern_verify(thread->recv.base, length, sn, 0);
+    perf_pattern_verify(seen, length, sn, 0);
+    free(seen);
 }
 
 /* Serves the peer until it falls silent, so that system calls stay out of its measurement. */

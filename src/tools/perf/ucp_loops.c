@@ -111,6 +111,15 @@ PERF_INLINE ucs_status_ptr_t post_send(perf_ucp_t *ucp, perf_op_t op, const perf
     }
 }
 
+PERF_INLINE void set_marker(const perf_buffer_t *buffer, char *marker, uint8_t value)
+{
+    if (perf_buffer_is_host(buffer)) {
+        *marker = (char)value;
+    } else {
+        buffer->allocator->copy(marker, &(uint8_t){value}, 1);
+    }
+}
+
 PERF_INLINE void send_one(perf_ucp_t *ucp, perf_op_t op, bool pingpong, uint64_t sn)
 {
     bool verify = __builtin_expect(ucp->flags & PERF_VERIFY, 0);
@@ -122,7 +131,7 @@ PERF_INLINE void send_one(perf_ucp_t *ucp, perf_op_t op, bool pingpong, uint64_t
         target += compose(ucp, sn, &slot);
     }
     if (pingpong && op == PERF_OP_PUT) {
-        slot->memory[ucp->size - 1] = (char)perf_marker(sn);
+        set_marker(&ucp->thread->send, slot->memory + ucp->size - 1, perf_marker(sn));
     }
     if (!perf_ucp_started(&ucp->tx, post_send(ucp, op, slot, target)) && verify) {
         perf_ucp_verify_sent(slot);
@@ -162,11 +171,19 @@ static void recv_stream_data(perf_ucp_t *ucp, uint64_t sn)
     }
 }
 
+PERF_INLINE bool has_marker(const perf_buffer_t *buffer, const char *marker, uint64_t sn)
+{
+    char copy;
+
+    return perf_marker_arrived(
+        perf_buffer_is_host(buffer) ? marker : buffer->allocator->copy(&copy, marker, 1), sn);
+}
+
 PERF_INLINE void recv_put(perf_ucp_t *ucp, uint64_t sn)
 {
     char *marker = ucp->rx.slots->memory + ucp->size - 1;
 
-    for (uint64_t polls = 0; !perf_marker_arrived(marker, sn);) {
+    for (uint64_t polls = 0; !has_marker(&ucp->thread->recv, marker, sn);) {
         bool passive = ucp->flags & PERF_PASSIVE_TARGET && ucp->tx.pending == 0;
 
         if (ucp->flags & PERF_SLEEP) {

@@ -67,7 +67,7 @@ static ucs_status_t alloc_buffer(perf_ucp_t *ucp, perf_buffer_t *buffer, ucs_mem
                                  uint32_t iov_flag)
 {
     perf_buffer_init(buffer, ucp->thread->run->params, type, ucp->flags & iov_flag);
-    return buffer->allocator->alloc_ucp(buffer, ucp->context);
+    return perf_buffer_alloc_ucp(buffer, ucp->context);
 }
 
 static ucs_status_t pack_key(perf_ucp_t *ucp)

@@ -152,7 +152,7 @@ static bool alloc_buffer(perf_uct_t *uct, perf_buffer_t *buffer, ucs_memory_type
     const perf_run_t *run = uct->thread->run;
 
     perf_buffer_init(buffer, run->params, type, scattered);
-    ucs_status_t status = buffer->allocator->alloc_uct(buffer, uct->handles.iface);
+    ucs_status_t status = perf_buffer_alloc_uct(buffer, uct->handles.iface);
     return status == UCS_OK ||
            perf_refuse(run->refusal, "cannot allocate a buffer: %s", ucs_status_string(status));
 }
