@@ -11,7 +11,8 @@ test_gtest_libcommon_la_SOURCES = \
 
 check_PROGRAMS += test/gtest/ucp_tests
 test_gtest_ucp_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
-test_gtest_ucp_tests_LDADD = test/gtest/libcommon.la src/ucp/libucp.la src/ucm/libucm.la src/ucs/libucs.la $(GTEST_LIBS)
+test_gtest_ucp_tests_LDADD = test/gtest/libcommon.la src/uct/cuda/libdriver.la \
+    src/ucp/libucp.la src/uct/libuct.la src/ucm/libucm.la src/ucs/libucs.la $(GTEST_LIBS)
 test_gtest_ucp_tests_LDFLAGS = $(AM_LDFLAGS) -Wl,--export-dynamic-symbol=ibv_reg_mr_iova2
 test_gtest_ucp_tests_SOURCES = \
     test/gtest/ucp/am.cc \
@@ -21,6 +22,9 @@ test_gtest_ucp_tests_SOURCES = \
     test/gtest/ucp/datatype.cc \
     test/gtest/ucp/fixture.cc \
     test/gtest/ucp/fixture.h \
+    test/gtest/ucp/gpu.cc \
+    test/gtest/ucp/gpu_memory.cc \
+    test/gtest/ucp/gpu_memory.h \
     test/gtest/ucp/listener.cc \
     test/gtest/ucp/match.cc \
     test/gtest/ucp/memory.cc \

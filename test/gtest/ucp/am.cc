@@ -57,7 +57,7 @@ public:
         arrival.data = blank(arrival.length);
         Op &o = op(Op::DataRecv);
         arrival.fetch = &o.start(ucp_am_recv_data_nbx(
-            b->worker(), arrival.descriptor, arrival.data.data(), arrival.length, &o.param));
+            b->worker(), arrival.descriptor, o.output(arrival.data), arrival.length, &o.param));
     }
 
     // The oldest arrival, once whatever its handler began has ended.

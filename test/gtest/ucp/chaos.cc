@@ -17,7 +17,7 @@ public:
         current = this;
         set_am_handler(*b, 1, handle, nullptr);
         Region target(*b, seed % 4 < 2 ? Region::User : Region::Allocated, data.size());
-        data.copy(target.data, data.size());
+        target.write(data);
         rkey = target.unpack(a->ep());
         address = target.at(0);
         for (budget = 300; budget > 0;) {

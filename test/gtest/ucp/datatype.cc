@@ -187,9 +187,9 @@ public:
         send_am(*a, 1, nothing, sent.view(), am_flags);
         wait_until([&] { return descriptor != nullptr; });
         View into = got.view();
-        Op &o = op(Op::DataRecv).type(into.type);
+        Op &o = op(Op::DataRecv);
         finish(o.start(
-            ucp_am_recv_data_nbx(b->worker(), descriptor, into.buffer, into.count, &o.param)));
+            ucp_am_recv_data_nbx(b->worker(), descriptor, o.output(into), into.count, &o.param)));
         EXPECT_EQ(o.length, size);
     }
 

@@ -171,60 +171,64 @@ Op &UcpTest::op(Op::Kind kind, Where where)
 
 Op &UcpTest::send(Peer &from, View data, ucp_tag_t tag, Where where)
 {
-    Op &o = op(Op::Send, where).type(data.type);
-    return o.start(ucp_tag_send_nbx(from.ep(), data.buffer, data.count, tag, &o.param));
+    Op &o = op(Op::Send, where);
+    return o.start(ucp_tag_send_nbx(from.ep(), o.input(data), data.count, tag, &o.param));
 }
 
 Op &UcpTest::send_sync(Peer &from, View data, ucp_tag_t tag, Where where)
 {
-    Op &o = op(Op::Send, where).type(data.type);
-    return o.start(ucp_tag_send_sync_nbx(from.ep(), data.buffer, data.count, tag, &o.param));
+    Op &o = op(Op::Send, where);
+    return o.start(ucp_tag_send_sync_nbx(from.ep(), o.input(data), data.count, tag, &o.param));
 }
 
 Op &UcpTest::recv(Peer &at, View data, ucp_tag_t tag, ucp_tag_t mask, Where where)
 {
-    Op &o = op(Op::TagRecv, where).type(data.type);
-    return o.start(ucp_tag_recv_nbx(at.worker(), data.buffer, data.count, tag, mask, &o.param));
+    Op &o = op(Op::TagRecv, where);
+    return o.start(ucp_tag_recv_nbx(at.worker(), o.output(data), data.count, tag, mask, &o.param));
 }
 
 Op &UcpTest::send_am(Peer &from, unsigned id, const Bytes &header, View data, uint32_t flags,
                      Where where)
 {
-    Op &o = op(Op::Send, where).type(data.type).flags(flags);
+    Op &o = op(Op::Send, where).flags(flags);
     return o.start(ucp_am_send_nbx(from.ep(), id, header.empty() ? nullptr : header.data(),
-                                   header.size(), data.buffer, data.count, &o.param));
+                                   header.size(), o.input(data), data.count, &o.param));
 }
 
 Op &UcpTest::send_stream(Peer &from, View data, Where where)
 {
-    Op &o = op(Op::Send, where).type(data.type);
-    return o.start(ucp_stream_send_nbx(from.ep(), data.buffer, data.count, &o.param));
+    Op &o = op(Op::Send, where);
+    return o.start(ucp_stream_send_nbx(from.ep(), o.input(data), data.count, &o.param));
 }
 
 Op &UcpTest::recv_stream(Peer &at, View data, uint32_t flags, Where where)
 {
-    Op &o = op(Op::DataRecv, where).type(data.type).flags(flags);
-    return o.start(ucp_stream_recv_nbx(at.ep(), data.buffer, data.count, &o.length, &o.param));
+    Op &o = op(Op::DataRecv, where).flags(flags);
+    return o.start(ucp_stream_recv_nbx(at.ep(), o.output(data), data.count, &o.length, &o.param));
 }
 
 Op &UcpTest::put(View data, uint64_t address, ucp_rkey_h rkey, Where where)
 {
-    Op &o = op(Op::Send, where).type(data.type);
-    return o.start(ucp_put_nbx(a->ep(), data.buffer, data.count, address, rkey, &o.param));
+    Op &o = op(Op::Send, where);
+    return o.start(ucp_put_nbx(a->ep(), o.input(data), data.count, address, rkey, &o.param));
 }
 
 Op &UcpTest::get(View data, uint64_t address, ucp_rkey_h rkey, Where where)
 {
-    Op &o = op(Op::Send, where).type(data.type);
-    return o.start(ucp_get_nbx(a->ep(), data.buffer, data.count, address, rkey, &o.param));
+    Op &o = op(Op::Send, where);
+    return o.start(
+        ucp_get_nbx(a->ep(), o.output(data, Side::Near), data.count, address, rkey, &o.param));
 }
 
 Op &UcpTest::atomic(ucp_atomic_op_t opcode, View operand, void *result, uint64_t address,
                     ucp_rkey_h rkey, Where where)
 {
-    Op &o = op(Op::Send, where).type(ucp_dt_make_contig(operand.count));
-    o.attr(result ? UCP_OP_ATTR_FIELD_REPLY_BUFFER : 0).param.reply_buffer = result;
-    return o.start(ucp_atomic_op_nbx(a->ep(), opcode, operand.buffer, 1, address, rkey, &o.param));
+    Op &o = op(Op::Send, where);
+    const ucp_datatype_t word = ucp_dt_make_contig(operand.count);
+    o.attr(result ? UCP_OP_ATTR_FIELD_REPLY_BUFFER : 0).param.reply_buffer =
+        o.output({result, 1, word}, Side::Near);
+    return o.start(ucp_atomic_op_nbx(a->ep(), opcode, o.input({operand.buffer, 1, word}), 1,
+                                     address, rkey, &o.param));
 }
 
 Op &UcpTest::flush(Peer &peer, Where where)

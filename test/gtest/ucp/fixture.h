@@ -3,10 +3,12 @@
 #define TEST_UCP_FIXTURE_H
 
 #include "../common/net.h"
+#include "gpu_memory.h"
 
 #include <ucp/api/ucp.h>
 
 #include <list>
+#include <optional>
 
 constexpr ucp_tag_t exact = ~ucp_tag_t(0);
 constexpr uint32_t force = UCP_EP_CLOSE_FLAG_FORCE;
@@ -41,6 +43,10 @@ struct Op {
     Op &type(ucp_datatype_t datatype);
     Op &flags(uint32_t flags);
     Op &attr(uint32_t mask);
+    // Sets the type, and returns the buffer to pass: a copy in GPU memory, if the side has that.
+    void *input(View data, Side side = Side::Near);
+    // The same, and the copy comes back on completion.
+    void *output(View data, Side side = Side::Far);
     Op &start(ucs_status_ptr_t result);
     void called_back(void *completed, ucs_status_t result);
 
@@ -54,6 +60,21 @@ struct Op {
     ucp_tag_recv_info_t info{};
     size_t length = 0;
     Where origin;
+
+private:
+    void *mirror(View data, Side side, bool is_output);
+    void complete(ucs_status_t result);
+
+    struct Mirror {
+        Mirror(void *home, const Bytes &content, ucs_memory_type_t type)
+            : home(home), copy(content, type)
+        {
+        }
+        void *home; // null for an input
+        GpuBuffer copy;
+    };
+    std::list<Mirror> mirrors;
+    std::vector<ucp_dt_iov_t> mirrored_iov;
 };
 
 struct Options {
@@ -114,6 +135,7 @@ public:
     void unmap();
     uint64_t at(size_t offset) const;
     Bytes bytes() const;
+    void write(const Bytes &content, size_t offset = 0) const;
 
     char *data = nullptr;
     const size_t size;
@@ -124,6 +146,7 @@ private:
     Peer &owner;
     std::vector<ucp_rkey_h> rkeys;
     Bytes user_memory;
+    std::optional<GpuBuffer> user_gpu_memory;
 };
 
 constexpr Region::Kind kinds[] = {Region::Allocated, Region::User};

@@ -143,8 +143,8 @@ private:
             return;
         Op &o = test.op(Op::TagRecv).attr(UCP_OP_ATTR_FLAG_NO_IMM_CMPL);
         Receive &receive = matched.emplace_back(Receive{tag, mask, blank(largest), &o, *found});
-        o.start(
-            ucp_tag_msg_recv_nbx(test.b->worker(), &receive.data[0], largest, handle, &o.param));
+        o.start(ucp_tag_msg_recv_nbx(test.b->worker(), o.output(receive.data), largest, handle,
+                                     &o.param));
         unexpected.erase(found);
     }
 

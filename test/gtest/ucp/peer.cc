@@ -47,13 +47,57 @@ Op &Op::attr(uint32_t mask)
     return *this;
 }
 
+void *Op::mirror(View data, Side side, bool is_output)
+{
+    const ucs_memory_type_t memory = memory_of(side);
+    const ucp_datatype_t kind = data.type & UCP_DATATYPE_CLASS_MASK;
+    auto place = [&](void *buffer, size_t size) -> void * {
+        if (buffer == nullptr || size == 0)
+            return buffer;
+        return mirrors.emplace_back(is_output ? buffer : nullptr, load(buffer, size), memory)
+            .copy.data;
+    };
+
+    type(data.type);
+    if (memory != UCS_MEMORY_TYPE_HOST && kind == UCP_DATATYPE_CONTIG)
+        return place(data.buffer, data.count * (data.type >> UCP_DATATYPE_SHIFT));
+    if (memory == UCS_MEMORY_TYPE_HOST || kind != UCP_DATATYPE_IOV || data.buffer == nullptr)
+        return data.buffer;
+    for (size_t i = 0; i < data.count; i++) {
+        const ucp_dt_iov_t &entry = static_cast<ucp_dt_iov_t *>(data.buffer)[i];
+        mirrored_iov.push_back({place(entry.buffer, entry.length), entry.length});
+    }
+    return mirrored_iov.data();
+}
+
+void *Op::input(View data, Side side)
+{
+    return mirror(data, side, false);
+}
+
+void *Op::output(View data, Side side)
+{
+    return mirror(data, side, true);
+}
+
+// Freeing the copies at once shows any later use of them.
+void Op::complete(ucs_status_t result)
+{
+    for (const Mirror &used : mirrors)
+        if (used.home)
+            store(used.home, used.copy.bytes());
+    mirrors.clear();
+    done = true;
+    status = result;
+}
+
 Op &Op::start(ucs_status_ptr_t result)
 {
     if (!UCS_PTR_IS_PTR(result)) {
         if (done)
             ADD_FAILURE_AT(origin.file, origin.line) << "both a callback and an immediate status";
-        done = immediate = true;
-        status = UCS_PTR_RAW_STATUS(result);
+        immediate = true;
+        complete(UCS_PTR_RAW_STATUS(result));
     } else if (done) {
         ucp_request_free(result);
     } else {
@@ -67,8 +111,7 @@ void Op::called_back(void *completed, ucs_status_t result)
     if (done || result == UCS_INPROGRESS || (request && request != completed))
         ADD_FAILURE_AT(origin.file, origin.line)
             << (done ? "a second" : "a wrong") << " completion, with " << ucs_status_string(result);
-    done = true;
-    status = result;
+    complete(result);
     if (request)
         ucp_request_free(request);
     request = nullptr;
@@ -168,26 +211,33 @@ void Peer::destroy()
 
 Region::Region(Peer &owner, Kind kind, size_t size, unsigned prot) : size(size), owner(owner)
 {
+    const ucs_memory_type_t memory = memory_of(Side::Far);
     ucp_mem_map_params_t params{};
     params.field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH | (prot ? UCP_MEM_MAP_PARAM_FIELD_PROT : 0);
     params.length = size;
     params.prot = prot;
     if (kind == Allocated) {
-        params.field_mask |= UCP_MEM_MAP_PARAM_FIELD_FLAGS;
+        params.field_mask |= UCP_MEM_MAP_PARAM_FIELD_FLAGS | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE;
+        params.memory_type = memory;
         params.flags = UCP_MEM_MAP_ALLOCATE;
     } else {
         // With a margin on each side, where a stray access can be seen.
         user_memory = blank(size + 128);
         params.field_mask |= UCP_MEM_MAP_PARAM_FIELD_ADDRESS;
-        params.address = &user_memory[64];
+        params.address = memory == UCS_MEMORY_TYPE_HOST
+                             ? &user_memory[64]
+                             : user_gpu_memory.emplace(user_memory, memory).data + 64;
     }
+    // The library starts on the GPU that is in use.
+    if (memory != UCS_MEMORY_TYPE_HOST)
+        cuda();
     must(ucp_mem_map(owner.context(), &params, &memh));
 
     ucp_mem_attr_t attr{};
     attr.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS;
     must(ucp_mem_query(memh, &attr));
     data = static_cast<char *>(kind == Allocated ? attr.address : params.address);
-    blank(size).copy(data, size);
+    write(blank(size));
 
     void *packed = nullptr;
     size_t packed_size = 0;
@@ -205,7 +255,7 @@ Region::~Region()
     if (memh)
         unmap();
     if (!user_memory.empty())
-        expect_same(user_memory.substr(0, 64) + user_memory.substr(64 + size), blank(128));
+        expect_same(load(data - 64, 64) + load(data + size, 64), blank(128));
 }
 
 ucp_rkey_h Region::unpack(ucp_ep_h ep)
@@ -230,7 +280,12 @@ uint64_t Region::at(size_t offset) const
 
 Bytes Region::bytes() const
 {
-    return bytes_at(data, size);
+    return load(data, size);
+}
+
+void Region::write(const Bytes &content, size_t offset) const
+{
+    store(data + offset, content);
 }
 
 std::string transports_of(ucp_ep_h ep)

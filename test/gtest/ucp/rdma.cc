@@ -17,7 +17,8 @@ static thread_local unsigned registrations;
 extern "C" __attribute__((visibility("default"))) void *
 ibv_reg_mr_iova2(void *pd, void *address, size_t length, uint64_t iova, unsigned access)
 {
-    static void *real = dlsym(dlopen("libibverbs.so.1", RTLD_NOW), "ibv_reg_mr_iova2");
+    static void *real =
+        dlsym(RTLD_NEXT, __func__) ?: dlsym(dlopen("libibverbs.so.1", RTLD_NOW), __func__);
     registrations++;
     return reinterpret_cast<decltype(&ibv_reg_mr_iova2)>(real)(pd, address, length, iova, access);
 }

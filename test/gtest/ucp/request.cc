@@ -325,10 +325,10 @@ TEST_P(Request, HintsChangeNothingThatArrives)
                           UCP_OP_ATTR_FIELD_MEMORY_TYPE, UCP_OP_ATTR_FIELD_MEMH}) {
         for (size_t size : {8, 9000, 300000}) {
             Region source(*a, Region::User, size);
-            pattern(size).copy(source.data, size);
+            source.write(pattern(size));
             got = blank(size);
             Op &o = op().attr(hint);
-            o.param.memory_type = UCS_MEMORY_TYPE_HOST;
+            o.param.memory_type = memory_of(Side::Far);
             o.param.memh = source.memh;
             o.start(ucp_tag_send_nbx(a->ep(), source.data, size, 1, &o.param));
             recv(*b, got, 1);

@@ -17,13 +17,13 @@ TEST_P(Rma, EverySizeIsPutAndGot)
             SCOPED_TRACE(testing::Message() << size << " bytes of " << name_of(kind));
             const size_t offset = size % 11;
             Bytes sent = pattern(size, size), got = blank(size + 8);
-            memset(region.data, '.', offset + size + 8);
+            region.write(blank(offset + size + 8));
             finish(put(sent, region.at(offset), rkey));
             // The source is the caller's again, though the data may still be on its way.
             sent.assign(size, '!');
             finish(flush(*a));
             sent = pattern(size, size).append(blank(8));
-            expect_same(bytes_at(region.data, offset + size + 8), blank(offset) + sent);
+            expect_same(load(region.data, offset + size + 8), blank(offset) + sent);
             finish(get({&got[0], size}, region.at(offset), rkey));
             expect_same(got, sent);
             require(!HasFailure());
@@ -86,7 +86,7 @@ TEST_P(Rma, AFenceOrdersLargeBeforeSmall)
         get({&got, 8}, region.at(MiB - 8), rkey);
         flush(*a);
         finish_all();
-        memcpy(&last, region.data + MiB - 8, 8);
+        memcpy(&last, load(region.data + MiB - 8, 8).data(), 8);
         EXPECT_EQ(fetched, 100U);
         EXPECT_EQ(got, 105U);
         EXPECT_EQ(last, 105U);
@@ -108,7 +108,7 @@ TEST_P(Rma, AGetDoesNotSeeAWriteThatComesAfterAFence)
     finish_all();
     expect_same(all, initial);
     expect_same(word, initial.substr(flood_bytes - 8));
-    expect_same(bytes_at(region.data + flood_bytes - 8, 8), bytes_at(&one, 8));
+    expect_same(load(region.data + flood_bytes - 8, 8), bytes_at(&one, 8));
 }
 
 TEST_P(Rma, APutLandsWithoutAFlush)
@@ -173,7 +173,7 @@ public:
         const uint64_t operand = random.below(2) ? old : random.next() & mask;
         const uint64_t wanted = apply(opcode, old, operand, swap), address = region.at(8 + width);
         uint64_t result = swap;
-        (blank(8 + width) + bytes_at(&old, width) + blank(8)).copy(region.data, region.size);
+        region.write(blank(8 + width) + bytes_at(&old, width) + blank(8));
         if (old_api)
             issue_old(opcode, operand, fetch ? &result : nullptr, width, address, rkey);
         else
@@ -233,7 +233,7 @@ TEST_P(Atomic, ManyInFlightFromSeveralWorkersEachGetTheirOwnTicket)
     senders[1]->connect(b->address);
     for (Region::Kind kind : kinds) {
         Region region(*b, kind, 16);
-        memset(region.data, 0, 16);
+        region.write(Bytes(16, 0));
         std::vector<uint64_t> tickets(2 * each);
         for (size_t s = 0; s < 2; s++) {
             a = senders[s];

@@ -108,7 +108,7 @@ TEST_P(Threads, ShareAnEndpointForRemoteAccessAndActiveMessages)
     set_am_handler(*b, 1, count_am, &heard);
     for (Region::Kind kind : kinds) {
         Region region(*b, kind, 5 * KiB);
-        memset(region.data, 0, 8);
+        region.write(Bytes(8, 0));
         ucp_rkey_h rkey = region.unpack(a->ep());
         in_threads(4, [&](size_t me) {
             for (size_t round = 0; round < 25; round++) {
@@ -123,7 +123,7 @@ TEST_P(Threads, ShareAnEndpointForRemoteAccessAndActiveMessages)
                 expect_same(got, sent);
             }
         });
-        EXPECT_EQ(region.data[0], 100);
+        EXPECT_EQ(region.bytes()[0], 100);
     }
     wait_until([&] { return heard == 200; });
 }
