@@ -49,7 +49,26 @@ ucp_peer_t *ucp_peer_of(uct_link_t *link)
 {
     const ucp_lane_t *lane = link->iface->client_arg;
 
-    return link->owner ? link->owner : ucp_peer_create(lane->worker, link);
+    return link->owner || link->is_refused ? link->owner : ucp_peer_create(lane->worker, link);
+}
+
+static void note_rejection(ucp_worker_t *worker, uint64_t id, ucs_status_t status)
+{
+    ucs_error("cutting off worker %016lx: %s", id,
+              status == UCS_ERR_NO_MEMORY ? "there is no memory for its messages"
+                                          : "it sent a malformed message");
+    worker->has_rejected_peers = 1;
+    ucp_worker_want_chores(worker);
+}
+
+void ucp_peer_refuse_link(uct_link_t *link)
+{
+    const ucp_lane_t *lane = link->iface->client_arg;
+
+    if (!link->is_refused) {
+        link->is_refused = 1;
+        note_rejection(lane->worker, link->remote_id, UCS_ERR_NO_MEMORY);
+    }
 }
 
 void ucp_peer_put(ucp_peer_t *peer)
@@ -261,12 +280,8 @@ void ucp_peer_on_link_failed(uct_link_t *link, ucs_status_t status, const char *
 void ucp_peer_reject(ucp_peer_t *peer, ucs_status_t status)
 {
     if (peer->rejection == UCS_OK) {
-        ucs_error("cutting off worker %016lx: %s", peer->id,
-                  status == UCS_ERR_NO_MEMORY ? "there is no memory for its messages"
-                                              : "it sent a malformed message");
         peer->rejection = status;
-        peer->worker->has_rejected_peers = 1;
-        ucp_worker_want_chores(peer->worker);
+        note_rejection(peer->worker, peer->id, status);
     }
 }
 

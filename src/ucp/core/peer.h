@@ -92,6 +92,9 @@ void ucp_peer_fail(ucp_peer_t *peer, ucs_status_t status, const char *reason);
 /* For a message that breaks the protocol, or that there is no memory for. */
 void ucp_peer_reject(ucp_peer_t *peer, ucs_status_t status) __attribute__((cold));
 
+/* The same for a link whose record found no memory for a peer. */
+void ucp_peer_refuse_link(uct_link_t *link) __attribute__((cold));
+
 /* Ends an endpoint's requests with a status, or with UCS_INPROGRESS lets them go on without it. */
 void ucp_peer_disown(ucp_peer_t *peer, ucp_ep_t *ep, ucs_status_t status);
 

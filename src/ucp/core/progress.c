@@ -16,11 +16,27 @@
 #define YIELD_TAKEN (2 * UCS_NSEC_PER_USEC)
 #define YIELD_KEPT  (500 * UCS_NSEC_PER_USEC)
 
+static void close_refused_links(uct_base_iface_t *iface)
+{
+    uct_link_t *link, *next;
+
+    ucs_async_block(iface->async);
+    HASH_ITER(hh, iface->links, link, next) {
+        if (link->is_refused) {
+            uct_link_close(link);
+        }
+    }
+    ucs_async_unblock(iface->async);
+}
+
 static void close_rejected_peers(ucp_worker_t *worker)
 {
     ucp_peer_t *peer;
 
     worker->has_rejected_peers = 0;
+    for (unsigned i = 0; i < worker->num_lanes; i++) {
+        close_refused_links(worker->lanes[i].iface);
+    }
     ucs_list_for_each(peer, &worker->peers, in_worker) {
         if (peer->rejection != UCS_OK && peer->status == UCS_OK) {
             /* Its callbacks may change the list, so any others wait for the next progress. */

@@ -102,7 +102,11 @@ static UCS_F_NOINLINE int receive_any(uct_link_t *link, unsigned id, void *data,
     ucp_peer_t *peer = ucp_peer_of(link);
     ucp_message_t message;
 
-    if (ucs_unlikely(peer == NULL || peer->rejection != UCS_OK)) {
+    if (ucs_unlikely(peer == NULL)) {
+        ucp_peer_refuse_link(link);
+        return 0;
+    }
+    if (ucs_unlikely(peer->rejection != UCS_OK)) {
         return 0;
     }
 

@@ -8,6 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* Leaves hh.tbl NULL instead of ending the process. */
+#define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
 typedef struct {
@@ -209,6 +212,10 @@ static int insert(handler_t *handler)
     }
     if (error == 0) {
         HASH_ADD_INT(handlers, fd, handler);
+        if (handler->hh.tbl == NULL) {
+            update_epoll(handler, EPOLL_CTL_DEL);
+            error = ENOMEM;
+        }
     }
     return error;
 }

@@ -66,7 +66,16 @@ static char *unquote(char *text)
     return ucs_string_trim(text + 1);
 }
 
-/* A value may point into itself, so it cannot be moved: it is read once on trial, then in place. */
+/* The size of a value that owns memory and is known not to point into itself, or else 0. */
+static size_t movable_size(const ucs_config_parser_t *parser)
+{
+    return parser->read == ucs_config_sscanf_string       ? sizeof(char *)
+           : parser->read == ucs_config_sscanf_array      ? sizeof(ucs_config_names_array_t)
+           : parser->read == ucs_config_sscanf_allow_list ? sizeof(ucs_config_allow_list_t)
+                                                          : 0;
+}
+
+/* A value is read on trial. One that cannot be moved is then read again, in place. */
 static ucs_status_t assign(const ucs_config_leaf_t *leaf, const setting_t *setting)
 {
     const ucs_config_parser_t *parser = &leaf->field->parser;
@@ -80,7 +89,10 @@ static ucs_status_t assign(const ucs_config_leaf_t *leaf, const setting_t *setti
     const char *text = unquote(copy);
     ucs_config_refuse("%s", *text ? "" : "it is empty");
     int good = parser->read(text, trial, parser->arg) == 1;
-    if (good) {
+    if (good && movable_size(parser) > 0) {
+        parser->release(dest, parser->arg);
+        memcpy(dest, trial, movable_size(parser));
+    } else if (good) {
         parser->release(trial, parser->arg);
         parser->release(dest, parser->arg);
         if (parser->read(text, dest, parser->arg) != 1)

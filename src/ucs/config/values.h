@@ -89,8 +89,8 @@ ucs_config_help_t ucs_config_help_generic, ucs_config_help_enum, ucs_config_help
 
 /* Above each type stands the C type of its field. */
 
-/* int */
-#define UCS_CONFIG_TYPE_BOOL UCS_CONFIG_SCALAR(bool, bool, int, "<y|n>")
+/* int. UCS_CONFIG_SCALAR would expand the "bool" of <stdbool.h>. */
+#define UCS_CONFIG_TYPE_BOOL UCS_CONFIG_TYPE(bool, bool, int, nop, generic, "<y|n>")
 /* ucs_ternary_auto_value_t */
 #define UCS_CONFIG_TYPE_TERNARY UCS_CONFIG_SCALAR(ternary, ternary_auto, int, "<yes|no|try>")
 /* ucs_ternary_auto_value_t */

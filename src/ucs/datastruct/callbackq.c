@@ -13,6 +13,7 @@
 #include <stdlib.h>
 
 #define MAX_FAST (UCS_CALLBACKQ_FAST_COUNT - 1) /* Leaves a slot for run_slow() */
+#define RESERVE  32 /* Entries that need no allocation, since adding one cannot fail */
 
 typedef struct {
     ucs_list_link_t link;
@@ -28,6 +29,7 @@ struct ucs_callbackq_priv {
     ucs_list_link_t waiting; /* For a slot; run from here while there is none */
     ucs_list_link_t oneshots;
     uint64_t last_serial;
+    entry_t reserve[RESERVE]; /* Free while its serial is 0 */
 };
 
 static unsigned run_slow(void *arg);
@@ -40,6 +42,25 @@ static unsigned blank(void *arg UCS_V_UNUSED)
 static int id_of(uint64_t serial)
 {
     return (int)(serial & INT_MAX);
+}
+
+static entry_t *new_entry(ucs_callbackq_priv_t *priv)
+{
+    for (entry_t *entry = priv->reserve; entry < priv->reserve + RESERVE; entry++) {
+        if (entry->serial == 0) {
+            return entry;
+        }
+    }
+    return malloc(sizeof(entry_t));
+}
+
+static void drop_entry(ucs_callbackq_priv_t *priv, entry_t *entry)
+{
+    ucs_list_del(&entry->link);
+    entry->serial = 0;
+    if ((uintptr_t)entry - (uintptr_t)priv->reserve >= sizeof(priv->reserve)) {
+        free(entry);
+    }
 }
 
 static void set_slot(ucs_callbackq_t *cbq, unsigned slot, ucs_callback_t cb)
@@ -77,8 +98,7 @@ static void settle(ucs_callbackq_t *cbq)
             break;
         }
         append_fast(cbq, entry->elem, id_of(entry->serial));
-        ucs_list_del(&entry->link);
-        free(entry);
+        drop_entry(priv, entry);
     }
     for (unsigned i = priv->fast_count; i <= UCS_CALLBACKQ_FAST_COUNT; i++) {
         cbq->fast_elems[i] = (ucs_callbackq_elem_t){NULL, cbq};
@@ -125,8 +145,7 @@ static unsigned run_slow(void *arg)
     while ((entry = next_entry(&priv->oneshots, 0, last)) != NULL) {
         ucs_callbackq_elem_t elem = entry->elem;
 
-        ucs_list_del(&entry->link);
-        free(entry);
+        drop_entry(priv, entry);
         work += call_unlocked(priv, elem);
     }
     settle(cbq);
@@ -137,12 +156,11 @@ static unsigned run_slow(void *arg)
 static int enqueue(ucs_callbackq_t *cbq, ucs_list_link_t *list, ucs_callbackq_key_t key,
                    ucs_callbackq_elem_t elem)
 {
-    entry_t *entry = malloc(sizeof(*entry));
-
+    pthread_mutex_lock(&cbq->priv->mutex);
+    entry_t *entry = new_entry(cbq->priv);
     if (entry == NULL) {
         ucs_fatal("callback queue %p: out of memory", cbq);
     }
-    pthread_mutex_lock(&cbq->priv->mutex);
     uint64_t serial = ++cbq->priv->last_serial;
     *entry = (entry_t){.elem = elem, .serial = serial, .key = key};
     ucs_list_add_tail(list, &entry->link);
@@ -189,8 +207,7 @@ void *ucs_callbackq_remove_safe(ucs_callbackq_t *cbq, int id)
     ucs_list_for_each_safe(entry, next, &priv->waiting, link) {
         if (id_of(entry->serial) == id) {
             arg = entry->elem.arg;
-            ucs_list_del(&entry->link);
-            free(entry);
+            drop_entry(priv, entry);
         }
     }
     pthread_mutex_unlock(&priv->mutex);
@@ -219,8 +236,7 @@ void ucs_callbackq_remove_oneshot(ucs_callbackq_t *cbq, ucs_callbackq_key_t key,
     pthread_mutex_lock(&cbq->priv->mutex);
     ucs_list_for_each_safe(entry, next, &cbq->priv->oneshots, link) {
         if (entry->key == key && (pred == NULL || pred(&entry->elem, arg))) {
-            ucs_list_del(&entry->link);
-            free(entry);
+            drop_entry(cbq->priv, entry);
         }
     }
     pthread_mutex_unlock(&cbq->priv->mutex);
@@ -245,7 +261,7 @@ void ucs_callbackq_cleanup(ucs_callbackq_t *cbq)
 
     ucs_list_splice_tail(&cbq->priv->waiting, &cbq->priv->oneshots);
     ucs_list_for_each_safe(entry, next, &cbq->priv->waiting, link) {
-        free(entry);
+        drop_entry(cbq->priv, entry);
     }
     pthread_mutex_destroy(&cbq->priv->mutex);
     free(cbq->priv);

@@ -14,7 +14,7 @@
 #define FNV_PRIME 0x100000001b3u
 
 static char host_name[HOST_NAME_MAX + 1];
-static uint64_t system_id;
+static _Atomic uint64_t system_id;
 
 size_t ucs_get_page_size(void)
 {
@@ -34,25 +34,26 @@ const char *ucs_get_host_name(void)
     return host_name;
 }
 
-static void read_system_id(void)
+static uint64_t hash_text(const char *text)
 {
-    char boot_id[64];
-    const char *text = boot_id;
+    uint64_t hash = FNV_BASIS;
 
-    if (ucs_sys_read_file("/proc/sys/kernel/random/boot_id", boot_id, sizeof(boot_id)) <= 0) {
-        text = ucs_get_host_name();
+    for (; *text != '\0'; text++) {
+        hash = (hash ^ (uint8_t)*text) * FNV_PRIME;
     }
-    for (system_id = FNV_BASIS; *text != '\0'; text++) {
-        system_id = (system_id ^ (uint8_t)*text) * FNV_PRIME;
-    }
+    return hash;
 }
 
+/* The name is not remembered, since the file may have been missed only for want of a descriptor. */
 uint64_t ucs_get_system_id(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    char boot_id[64];
 
-    pthread_once(&once, read_system_id);
-    return system_id;
+    if (system_id == 0 &&
+        ucs_sys_read_file("/proc/sys/kernel/random/boot_id", boot_id, sizeof(boot_id)) > 0) {
+        system_id = hash_text(boot_id);
+    }
+    return system_id != 0 ? system_id : hash_text(ucs_get_host_name());
 }
 
 uint64_t ucs_sys_namespace_id(const char *kind)

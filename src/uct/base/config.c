@@ -51,7 +51,8 @@ ucs_status_t uct_config_read(ucs_config_global_list_entry_t *table, const char *
     ucs_string_append(prefix, sizeof(prefix), UCS_DEFAULT_ENV_PREFIX);
 
     table = table ? table : &empty_table;
-    config_t *config = calloc(1, sizeof(*config) + table->size);
+    /* With a byte to spare, or leak checkers would not follow the pointer to empty options. */
+    config_t *config = calloc(1, sizeof(*config) + table->size + 1);
     if (config == NULL) {
         return UCS_ERR_NO_MEMORY;
     }

@@ -101,7 +101,8 @@ typedef struct uct_link_client {
 struct uct_link {
     const uct_link_ops_t *ops;
     uct_base_iface_t *iface;
-    void *owner; /* the client's; NULL at first */
+    void *owner;    /* the client's; NULL at first */
+    int is_refused; /* the client's too; 0 at first */
 
     /*
      * Zeroed memory that both ends see, for the client to lay out: one end's board_out is the
