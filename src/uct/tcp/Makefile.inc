@@ -13,5 +13,7 @@ src_uct_libuct_la_SOURCES += \
     src/uct/tcp/progress.c \
     src/uct/tcp/receive.c \
     src/uct/tcp/send.c \
+    src/uct/tcp/socket.c \
+    src/uct/tcp/socket.h \
     src/uct/tcp/tcp.h \
     src/uct/tcp/wire.h

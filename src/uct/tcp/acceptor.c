@@ -63,7 +63,7 @@ static void on_caller(int listener, ucs_event_set_types_t events UCS_V_UNUSED, v
         return;
     }
 
-    int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = uct_tcp_socket_accept(listener);
     if (fd >= 0) {
         uct_tcp_dialog_t *dialog = uct_tcp_dialog_open(acceptor->agent, fd, on_stranger, acceptor);
 
@@ -110,7 +110,7 @@ int uct_tcp_acceptor_open(uct_tcp_acceptor_t *acceptor, uct_tcp_agent_t *agent,
         error = ENOMEM;
     }
     if (error != 0) {
-        ucs_close_fd(&acceptor->fd);
+        uct_tcp_socket_close(&acceptor->fd);
     }
     return error;
 }
@@ -121,6 +121,6 @@ void uct_tcp_acceptor_close(uct_tcp_acceptor_t *acceptor)
         uct_tcp_dialog_close_all(&acceptor->strangers);
         uct_tcp_alarm_cancel(&acceptor->resume);
         ucs_async_remove_handler(acceptor->fd, 0);
-        ucs_close_fd(&acceptor->fd);
+        uct_tcp_socket_close(&acceptor->fd);
     }
 }

@@ -71,7 +71,7 @@ int uct_tcp_request_release(uct_tcp_request_t *request)
 
     free(request);
     if (error != 0) {
-        ucs_close_fd(&fd);
+        uct_tcp_socket_close(&fd);
     }
     return fd;
 }
@@ -122,7 +122,7 @@ static void end_request(uct_tcp_request_t *request)
 {
     int fd = uct_tcp_request_release(request);
 
-    ucs_close_fd(&fd);
+    uct_tcp_socket_close(&fd);
 }
 
 static ucs_status_t reject(uct_listener_h listener, uct_conn_request_h conn_request)

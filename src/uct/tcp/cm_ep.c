@@ -301,7 +301,7 @@ ucs_status_t uct_tcp_cm_ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p)
 
     ep_t *ep = new_ep(params);
     if (ep == NULL) {
-        ucs_close_fd(&fd);
+        uct_tcp_socket_close(&fd);
         return UCS_ERR_NO_MEMORY;
     }
 

@@ -67,7 +67,7 @@ static void end_attempt(attempt_t *attempt, int error)
         uct_tcp_dialog_close(attempt->dialog);
         attempt->dialog = NULL;
     }
-    ucs_close_fd(&attempt->fd);
+    uct_tcp_socket_close(&attempt->fd);
     attempt->error = attempt->error ? attempt->error : error;
 }
 

@@ -1,16 +1,12 @@
 #include <uct/tcp/dialog.h>
 
-#include <ucs/sys/math.h>
 #include <ucs/sys/sock.h>
 
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#define HEADER_SIZE        offsetof(uct_tcp_message_t, body)
-#define MAX_KEEPALIVE_TIME 32767 /* seconds; the kernel's limit */
+#define HEADER_SIZE offsetof(uct_tcp_message_t, body)
 
 static void ring_alarms(void *arg)
 {
@@ -66,42 +62,6 @@ void uct_tcp_alarm_set(uct_tcp_agent_t *agent, uct_tcp_alarm_t *alarm, ucs_time_
 void uct_tcp_alarm_cancel(uct_tcp_alarm_t *alarm)
 {
     ucs_list_del_init(&alarm->list);
-}
-
-void uct_tcp_socket_set(int fd, int level, int option, int value)
-{
-    setsockopt(fd, level, option, &value, sizeof(value));
-}
-
-int uct_tcp_socket(int family)
-{
-    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-    if (fd >= 0) { /* Accepted sockets inherit it. */
-        uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    }
-    return fd;
-}
-
-void uct_tcp_socket_keep_alive(int fd, double seconds)
-{
-    if (seconds <= MAX_KEEPALIVE_TIME) {
-        int idle = ucs_max(1, (int)seconds / 2);
-        int interval = ucs_max(1, (int)seconds / 8);
-        int probes = ucs_max(2, ((int)seconds - idle) / interval);
-
-        uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, idle);
-        uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
-        uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, probes);
-        uct_tcp_socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    }
-}
-
-void uct_tcp_socket_limit_silence(int fd, double seconds)
-{
-    if (seconds <= MAX_KEEPALIVE_TIME) {
-        uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, ucs_max(1, (int)seconds) * 1000);
-    }
 }
 
 static void end(void *arg)
@@ -222,7 +182,7 @@ uct_tcp_dialog_t *uct_tcp_dialog_open(uct_tcp_agent_t *agent, int fd, uct_tcp_di
         }
     }
     free(dialog);
-    close(fd);
+    uct_tcp_socket_close(&fd);
     return NULL;
 }
 
@@ -272,7 +232,7 @@ int uct_tcp_dialog_release(uct_tcp_dialog_t *dialog)
 
 void uct_tcp_dialog_close(uct_tcp_dialog_t *dialog)
 {
-    close(uct_tcp_dialog_release(dialog));
+    uct_tcp_socket_close(&(int){uct_tcp_dialog_release(dialog)});
 }
 
 void uct_tcp_dialog_close_all(ucs_list_link_t *dialogs)

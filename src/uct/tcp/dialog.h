@@ -7,6 +7,7 @@
 
 #include <ucs/async/async.h>
 #include <ucs/time/time.h>
+#include <uct/tcp/socket.h>
 #include <uct/tcp/wire.h>
 
 #define UCT_TCP_CONNECT_TIMEOUT (60 * UCS_NSEC_PER_SEC)
@@ -61,16 +62,6 @@ void uct_tcp_agent_cleanup(uct_tcp_agent_t *agent);
 void uct_tcp_alarm_init(uct_tcp_alarm_t *alarm, void (*cb)(void *arg), void *arg);
 void uct_tcp_alarm_set(uct_tcp_agent_t *agent, uct_tcp_alarm_t *alarm, ucs_time_t delay);
 void uct_tcp_alarm_cancel(uct_tcp_alarm_t *alarm);
-
-/* Returns a nonblocking socket, or -1 with errno set. */
-int uct_tcp_socket(int family);
-void uct_tcp_socket_set(int fd, int level, int option, int value);
-
-/* Makes the kernel end an idle connection whose peer has been silent for about this long. */
-void uct_tcp_socket_keep_alive(int fd, double seconds);
-
-/* The same for one with data in flight. Not for a socket whose peer may leave it full. */
-void uct_tcp_socket_limit_silence(int fd, double seconds);
 
 /* Takes the socket, even if it returns NULL for want of memory. */
 uct_tcp_dialog_t *uct_tcp_dialog_open(uct_tcp_agent_t *agent, int fd, uct_tcp_dialog_cb_t cb,

@@ -59,15 +59,15 @@ static void destroy_link(uct_link_t *base)
         iface->busiest = NULL;
         iface->streak = 0;
     }
-    /* Closing does neither while a forked child has the socket; and the child must do neither. */
+    /* Closing does neither while a child that is about to exec has the socket. */
     if (link->tx.fd >= 0 && iface->pid == getpid()) {
         uct_tcp_link_watch(link, EPOLL_CTL_DEL);
         shutdown(link->tx.fd, SHUT_WR);
     }
     if (link->rx.fd != link->tx.fd) {
-        ucs_close_fd(&link->rx.fd);
+        uct_tcp_socket_close(&link->rx.fd);
     }
-    ucs_close_fd(&link->tx.fd);
+    uct_tcp_socket_close(&link->tx.fd);
     free(link->rx.partial);
     free(link);
 }

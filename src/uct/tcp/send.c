@@ -21,6 +21,7 @@
 #define ALIGNED_SIZE 2048 /* from here, the payload's alignment shows in the kernel's copy */
 #define ALIGNMENT    64
 #define BURST_GAP_US 30
+#define URGENT_TIME  UCS_NSEC_PER_SEC
 #define FLUSH_TIME   UCS_NSEC_PER_MSEC
 
 typedef struct {
@@ -282,6 +283,29 @@ static ucs_status_t send_through(uct_tcp_link_t *link, const record_t *record, i
     return UCS_INPROGRESS;
 }
 
+/*
+ * The caller has no request to wait on, and may exit next. So the peer must have room for all of
+ * the record, which can then be held up only for a moment, as by the congestion window.
+ */
+static UCS_F_NOINLINE ucs_status_t send_now(uct_tcp_link_t *link, const record_t *record)
+{
+    const uct_tcp_stage_t *stage = &link->tx.stage;
+    size_t size = stage->end - stage->start + ALIGNMENT + frame_size(record->frame.length);
+    ucs_time_t deadline = ucs_time_deadline(URGENT_TIME);
+
+    if (link->state != UCT_TCP_LINK_UP || link->tx.full ||
+        !uct_tcp_socket_window_fits(link->tx.fd, size)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    ucs_status_t status = send_through(link, record, 1);
+    while (status == UCS_INPROGRESS && link->state == UCT_TCP_LINK_UP &&
+           ucs_get_time() < deadline) {
+        status = uct_tcp_flush(link) ? UCS_OK : UCS_INPROGRESS;
+    }
+    return status;
+}
+
 static int is_in_burst(uct_tcp_link_t *link)
 {
     uct_tcp_iface_t *iface = uct_tcp_iface(link);
@@ -298,8 +322,7 @@ static int should_stage(uct_tcp_link_t *link, unsigned id, size_t size)
     if (link->state != UCT_TCP_LINK_UP || link->tx.full) {
         return 1;
     }
-    if ((id & UCT_LINK_NOW) || (id & UCT_LINK_ID_MASK) == UCT_LINK_ID_PAYLOAD ||
-        link->tx.stage.end + size > BATCH_SIZE) {
+    if ((id & UCT_LINK_ID_MASK) == UCT_LINK_ID_PAYLOAD || link->tx.stage.end + size > BATCH_SIZE) {
         return 0;
     }
     return (id & UCT_LINK_MORE) || is_in_burst(link);
@@ -324,12 +347,12 @@ static UCS_F_ALWAYS_INLINE ucs_status_t submit(uct_tcp_link_t *link, unsigned id
     size_t size = frame_size(record->frame.length);
     ucs_status_t status = UCS_INPROGRESS;
 
-    if (!should_stage(link, id, size)) {
-        status = send_through(link, record, id & UCT_LINK_NOW);
+    if (ucs_unlikely(id & UCT_LINK_NOW)) {
+        status = send_now(link, record);
+    } else if (!should_stage(link, id, size)) {
+        status = send_through(link, record, 0);
         link->tx.last_at = uct_tcp_ticks();
-    } else if ((id & UCT_LINK_NOW) || link->state == UCT_TCP_LINK_BROKEN) {
-        status = id & UCT_LINK_NOW ? UCS_ERR_NO_RESOURCE : UCS_INPROGRESS;
-    } else {
+    } else if (link->state != UCT_TCP_LINK_BROKEN) {
         char *room = extend_stage(link, size);
 
         if (room != NULL) {
