@@ -6,8 +6,8 @@
  * writer that dies harms no other. Each record starts with a stamp, stored last, that counts the
  * ring's records; the reader waits for the next one to appear. The count starts at a random 64-bit
  * number, so old payload does not pass for a stamp, and nobody has to clear or read a line before
- * writing it. The writer alone decides where the ring wraps, and keeps it short until it proves
- * busy.
+ * writing it. The writer alone decides where the ring wraps, and keeps it short except while
+ * it is busy.
  *
  * The reader polls only the rings that were lately active. The writer of any other rings the
  * doorbell in the header.

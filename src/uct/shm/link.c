@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define FIRST_RING_LIMIT (4096 - sizeof(uct_shm_slot_t))
 #define CANNOT_MAP       "cannot map a peer's inbox; check the limit on address space"
 
 /* UCS_ERR_NO_ELEM if the peer has gone; its segment's id may since have been given to another. */
@@ -73,7 +72,7 @@ int uct_shm_link_claim(uct_shm_link_t *link)
     link->tx.slot->writer_id = iface->super.id;
     link->tx.slot->writer_inbox = iface->inbox.id;
     link->tx.slot->first_stamp = link->tx.stamp = ucs_random_u64();
-    link->tx.limit = FIRST_RING_LIMIT;
+    link->tx.limit = UCT_SHM_FIRST_LIMIT;
     link->super.board_out = link->tx.slot->board;
     uct_shm_ring_doorbell(link);
     return 1;
@@ -107,7 +106,7 @@ static void say_goodbye(uct_shm_link_t *link)
 {
     if (link->tx.slot != NULL) {
         atomic_store(&link->tx.slot->writer_closed, 1);
-        uct_shm_iface(link)->ring_bytes -= link->tx.limit - FIRST_RING_LIMIT;
+        uct_shm_iface(link)->ring_bytes -= link->tx.limit - UCT_SHM_FIRST_LIMIT;
     }
     if (link->rx.slot != NULL) {
         release_rx(link);

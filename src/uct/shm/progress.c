@@ -282,6 +282,9 @@ static UCS_F_NOINLINE unsigned sweep(uct_shm_iface_t *iface)
     if (ucs_list_is_empty(&link->in_polled) && link->rx.slot != NULL && uct_shm_has_record(link)) {
         start_polling(link);
     }
+    if (link->tx.has_grown) {
+        uct_shm_shrink_if_idle(link);
+    }
     return inspect(link);
 }
 

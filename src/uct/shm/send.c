@@ -6,10 +6,13 @@
 #include <ucs/sys/sys.h>
 #include <ucs/time/time.h>
 
+#include <sys/mman.h>
+
 #define QUIET_LIMIT    (32 * UCS_KBYTE) /* a ring grows past this only if it laps quickly */
 #define TRIAL_INTERVAL 64               /* bulk copies from one comparison to the next */
 #define DISTANT_VOTES  4
 #define TAKE_AHEAD     1024
+#define IDLE_TIME      UCS_NSEC_PER_SEC
 
 void uct_shm_ring_doorbell(uct_shm_link_t *link)
 {
@@ -61,15 +64,74 @@ static UCS_F_ALWAYS_INLINE ucs_status_t publish(uct_shm_link_t *link, unsigned i
                : notify(link);
 }
 
-static void grow(uct_shm_link_t *link)
+static void set_limit(uct_shm_link_t *link, size_t limit)
 {
-    uct_shm_iface_t *iface = uct_shm_iface(link);
-    size_t limit = ucs_min(2 * (link->tx.limit + sizeof(uct_shm_slot_t)), UCT_SHM_SLOT_SIZE) -
-                   sizeof(uct_shm_slot_t);
-
-    iface->ring_bytes += limit - link->tx.limit;
+    uct_shm_iface(link)->ring_bytes += limit - link->tx.limit;
     link->tx.limit = limit;
     atomic_store_explicit(&link->tx.slot->limit, limit, memory_order_relaxed);
+}
+
+static void grow(uct_shm_link_t *link)
+{
+    set_limit(link, ucs_min(2 * (link->tx.limit + sizeof(uct_shm_slot_t)), UCT_SHM_SLOT_SIZE) -
+                        sizeof(uct_shm_slot_t));
+    link->tx.has_grown = 1;
+}
+
+/* The tail is not 0, nor past the head. */
+static void wrap(uct_shm_link_t *link, size_t tail)
+{
+    publish(link, UCT_SHM_ID_WRAP, 0, 0);
+    link->tx.head = 0;
+    link->tx.end = ucs_min(tail, (size_t)link->tx.limit) - UCT_SHM_ALIGN;
+    link->tx.wrapped_at = ucs_get_time();
+}
+
+/* Frees the whole pages between two offsets, other than the first page. */
+static void release(uct_shm_link_t *link, size_t from, size_t to)
+{
+    uintptr_t ring = (uintptr_t)link->tx.slot->ring;
+    uintptr_t start = ucs_align_up_pow2(ring + from, ucs_get_page_size());
+    uintptr_t end = ucs_align_down_pow2(ring + to, ucs_get_page_size());
+
+    if (start < end) {
+        madvise((void *)start, end - start, MADV_REMOVE);
+    }
+}
+
+/*
+ * The writer may free what lies outside the tail and the head at any time. The limit can fall only
+ * with a wrap, at which the reader looks at it again; a later call frees the page of that wrap.
+ */
+static void shrink(uct_shm_link_t *link)
+{
+    size_t tail = atomic_load_explicit(&link->tx.slot->tail, memory_order_acquire);
+
+    if (tail > link->tx.head) {
+        return;
+    }
+    release(link, 0, tail);
+    release(link, link->tx.head + UCT_SHM_ALIGN, UCT_SHM_RING_SIZE);
+    if (link->tx.limit == UCT_SHM_FIRST_LIMIT) {
+        link->tx.has_grown = 0;
+    } else if (tail > 0 && !(atomic_load(&uct_shm_peer(link)->awaits) & UCT_SHM_AWAITS_RECORD)) {
+        set_limit(link, UCT_SHM_FIRST_LIMIT);
+        wrap(link, tail);
+    }
+}
+
+void uct_shm_shrink_if_idle(uct_shm_link_t *link)
+{
+    ucs_time_t now = ucs_get_time();
+
+    if (link->tx.stamp == link->tx.idle_stamp && ucs_list_is_empty(&link->in_blocked)) {
+        if (now - link->tx.idle_since < IDLE_TIME) {
+            return;
+        }
+        shrink(link);
+    }
+    link->tx.idle_stamp = link->tx.stamp;
+    link->tx.idle_since = now;
 }
 
 /*
@@ -117,10 +179,7 @@ int uct_shm_make_room(uct_shm_link_t *link, size_t size)
     if (needed > tail) {
         return 0;
     }
-    publish(link, UCT_SHM_ID_WRAP, 0, 0);
-    link->tx.head = 0;
-    link->tx.end = tail - UCT_SHM_ALIGN;
-    link->tx.wrapped_at = ucs_get_time();
+    wrap(link, tail);
     return 1;
 }
 

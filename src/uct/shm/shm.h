@@ -9,6 +9,7 @@
 
 #define UCT_SHM_CACHED_MAPPINGS 4
 #define UCT_SHM_MIN_TIMED_COPY  2048
+#define UCT_SHM_FIRST_LIMIT     (4096 - sizeof(uct_shm_slot_t))
 #define UCT_SHM_RING_BUDGET     (8ul << 20) /* by which a writer's rings may grow for speed alone */
 
 typedef struct uct_shm_link {
@@ -27,6 +28,9 @@ typedef struct uct_shm_link {
         int votes; /* for going past the cache */
         ucs_time_t cached_cost;
         ucs_time_t wrapped_at;
+        uint64_t idle_stamp; /* the next stamp, as it was at idle_since */
+        ucs_time_t idle_since;
+        int has_grown; /* and still has pages to give back */
         unsigned index;
         uct_segment_t segment;
     } tx;
@@ -113,6 +117,8 @@ ucs_status_t uct_shm_commit(uct_link_t *link, unsigned id, size_t length);
 void uct_shm_ring_doorbell(uct_shm_link_t *link);
 /* Moves tx.end so that `size` bytes of ring fit, if that can be done now. */
 int uct_shm_make_room(uct_shm_link_t *link, size_t size);
+/* Gives back the pages of a grown ring, once it has been unused for a while. */
+void uct_shm_shrink_if_idle(uct_shm_link_t *link);
 
 /* progress.c */
 unsigned uct_shm_progress(void *arg);
