@@ -123,6 +123,17 @@ static ucs_status_t open_peer(const ucp_rail_t *rails, unsigned count, ucp_peer_
     return UCS_OK;
 }
 
+/* Why each of the first lanes does not reach a peer. */
+static const char *list_reasons(const ucp_worker_t *worker, const char *const *reasons,
+                                unsigned count, char *text, size_t size)
+{
+    for (unsigned i = 0; i < count; i++) {
+        ucs_string_append(text, size, "%s%s: %s", i > 0 ? "; " : "",
+                          worker->lanes[i].iface->transport->name, reasons[i]);
+    }
+    return text;
+}
+
 ucs_status_t ucp_address_connect(ucp_worker_t *worker, const ucp_address_t *packed,
                                  size_t max_length, ucp_peer_t **peer_p)
 {
@@ -143,18 +154,15 @@ ucs_status_t ucp_address_connect(ucp_worker_t *worker, const ucp_address_t *pack
         if (offered == 0) {
             reasons[i] = "the peer does not offer it";
         } else if ((count = ucp_rails_match(lane, addresses, offered, rails)) > 0) {
+            ucs_info("worker %016lx is reached by %s%s%s", header->id, lane->iface->transport->name,
+                     i > 0 ? "; " : "", list_reasons(worker, reasons, i, text, sizeof(text)));
             return open_peer(rails, count, peer_p);
         } else {
             reasons[i] = lane->iface->transport->why_unreachable(lane->iface, addresses);
         }
     }
-
-    for (unsigned i = 0; i < worker->num_lanes; i++) {
-        ucs_string_append(text, sizeof(text), "%s: %s; ", worker->lanes[i].iface->transport->name,
-                          reasons[i]);
-    }
-    ucs_error("cannot reach worker %016lx: %scheck UCX_TLS and UCX_NET_DEVICES at both ends",
-              header->id, text);
+    ucs_error("cannot reach worker %016lx: %s; check UCX_TLS and UCX_NET_DEVICES at both ends",
+              header->id, list_reasons(worker, reasons, worker->num_lanes, text, sizeof(text)));
     return UCS_ERR_UNREACHABLE;
 }
 

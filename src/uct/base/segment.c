@@ -52,6 +52,13 @@ int uct_segment_is_mine(const uct_segment_t *segment)
     return segment->creator == getpid();
 }
 
+int uct_segment_is_foreign(int id)
+{
+    struct shmid_ds info;
+
+    return shmctl(id, IPC_STAT, &info) == 0 ? info.shm_perm.uid != geteuid() : errno == EACCES;
+}
+
 void uct_segment_narrow(uct_segment_t *segment, size_t offset, size_t length)
 {
     char *start = (char *)segment->address + offset;

@@ -29,6 +29,9 @@ ucs_status_t uct_segment_attach(int id, uct_segment_t *segment);
 /* Whether this process made it; a forked child did not. */
 int uct_segment_is_mine(const uct_segment_t *segment);
 
+/* Whether it is another user's. Only the kernel can tell, as user namespaces rename users. */
+int uct_segment_is_foreign(int id);
+
 /* Unmaps all but some whole pages, to save address space. */
 void uct_segment_narrow(uct_segment_t *segment, size_t offset, size_t length);
 

@@ -18,7 +18,6 @@ typedef struct {
 
 typedef struct {
     int32_t inbox;
-    uint32_t user;
     uint32_t network;
     uint8_t may_sleep;
 } UCS_S_PACKED address_t;
@@ -139,22 +138,26 @@ static void get_address(const uct_base_iface_t *super, void *device, void *addre
 
     memcpy(device, &iface->host, sizeof(iface->host));
     *(address_t *)address =
-        (address_t){iface->inbox.id, geteuid(), iface->network, iface->wakeup_fd >= 0};
+        (address_t){iface->inbox.id, iface->network, iface->wakeup_fd >= 0};
 }
 
 static const char *why_unreachable(const uct_base_iface_t *super, const uct_link_address_t *address)
 {
     const uct_shm_iface_t *iface = (const uct_shm_iface_t *)super;
     const address_t *peer = address->iface;
+    uint64_t host;
 
     if (address->device_length < sizeof(iface->host) ||
         (peer != NULL && address->iface_length < sizeof(*peer))) {
         return "its address is cut short";
     }
-    if (memcmp(address->device, &iface->host, sizeof(iface->host)) != 0) {
-        return "it is on another host, or in another IPC namespace";
+    memcpy(&host, address->device, sizeof(host));
+    if (host != iface->host) {
+        /* A namespace's number has 32 bits. */
+        return (host ^ iface->host) >> 32 ? "it is on another host"
+                                          : "it is in another IPC namespace";
     }
-    if (peer != NULL && peer->user != geteuid()) {
+    if (peer != NULL && uct_segment_is_foreign(peer->inbox)) {
         return "it belongs to another user";
     }
     if (peer != NULL && (peer->may_sleep || iface->wakeup_fd >= 0) &&
