@@ -137,8 +137,7 @@ static void get_address(const uct_base_iface_t *super, void *device, void *addre
     const uct_shm_iface_t *iface = (const uct_shm_iface_t *)super;
 
     memcpy(device, &iface->host, sizeof(iface->host));
-    *(address_t *)address =
-        (address_t){iface->inbox.id, iface->network, iface->wakeup_fd >= 0};
+    *(address_t *)address = (address_t){iface->inbox.id, iface->network, iface->wakeup_fd >= 0};
 }
 
 static const char *why_unreachable(const uct_base_iface_t *super, const uct_link_address_t *address)

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define CANNOT_MAP       "cannot map a peer's inbox; check the limit on address space"
+#define CANNOT_MAP "cannot map a peer's inbox; check the limit on address space"
 
 /* UCS_ERR_NO_ELEM if the peer has gone; its segment's id may since have been given to another. */
 static ucs_status_t attach_inbox(int inbox, uint64_t id, uct_segment_t *segment)
