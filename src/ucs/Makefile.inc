@@ -69,6 +69,7 @@ src_ucs_libucs_la_SOURCES = \
     src/ucs/sys/string.c \
     src/ucs/sys/sys.c \
     src/ucs/sys/sys.h \
+    src/ucs/time/ticks.h \
     src/ucs/time/time.h \
     src/ucs/type/status.c \
     src/ucs/ucc/class.c \

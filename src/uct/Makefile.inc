@@ -18,6 +18,7 @@ src_uct_libuct_la_SOURCES = \
     src/uct/base/ep_am.c \
     src/uct/base/ep_device.c \
     src/uct/base/ep_rma.c \
+    src/uct/base/ep_tag.c \
     src/uct/base/gpu.c \
     src/uct/base/gpu.h \
     src/uct/base/iface.c \
@@ -31,6 +32,7 @@ src_uct_libuct_la_SOURCES = \
     src/uct/base/region.h \
     src/uct/base/segment.c \
     src/uct/base/segment.h \
+    src/uct/base/tag.h \
     src/uct/base/transport.h \
     src/uct/base/worker.c \
     src/uct/self/self.c \

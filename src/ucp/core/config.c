@@ -6,9 +6,10 @@
 
 static ucs_config_field_t fields[] = {
     {"TLS", "all",
-     "The transports to use: self, shm, rc_verbs and tcp. The names sm, mm, posix, sysv\n"
-     "and cma also select shm, and rc and ib select rc_verbs. A list that starts with ^\n"
-     "names those to leave out; GPU buffers work unless it names cuda or cuda_copy.",
+     "The transports to use: self, shm, rc_mlx5 (rc_x), rc_verbs (rc_v), dc_mlx5 (dc_x, dc)\n"
+     "and tcp. The names sm, mm, posix, sysv and cma also select shm; rc selects both kinds\n"
+     "of RC, and ib all three. A list that starts with ^ names those to leave out; GPU\n"
+     "buffers work unless it names cuda or cuda_copy.",
      offsetof(ucp_options_t, transports), UCS_CONFIG_TYPE_ALLOW_LIST},
     {"NET_DEVICES", "all",
      "The network devices to use, as ucx_info -d names them. A list that starts with ^\n"
@@ -20,6 +21,10 @@ static ucs_config_field_t fields[] = {
      offsetof(ucp_options_t, rendezvous), UCS_CONFIG_TYPE_SCOPED_MEMUNITS},
     {"MAX_RNDV_RAILS", "2", "How many RDMA ports may share a large message; at most 4 do.",
      offsetof(ucp_options_t, max_rails), UCS_CONFIG_TYPE_UINT},
+    {"NUM_EPS", "auto",
+     "How many endpoints to expect; auto takes the program's word. If either end expects\n"
+     "more than 64, DC is preferred to RC.",
+     offsetof(ucp_options_t, num_eps), UCS_CONFIG_TYPE_ULUNITS},
     {"MEMTYPE_COPY_ENABLE", "y",
      "Accepted because UCC sets it. GPU memory is copied whenever nothing else can move it.",
      offsetof(ucp_options_t, memtype_copy), UCS_CONFIG_TYPE_BOOL},

@@ -10,6 +10,9 @@
      UCP_FEATURE_WAKEUP | UCP_FEATURE_STREAM | UCP_FEATURE_AM | UCP_FEATURE_EXPORTED_MEMH |        \
      UCP_FEATURE_DEVICE)
 
+/* Past this many endpoints, a device's cache no longer holds a queue pair for each. */
+#define CROWD 64
+
 #define TEXT(number)               #number
 #define VERSION_TEXT(major, minor) TEXT(major) "." TEXT(minor) ".0"
 
@@ -56,6 +59,10 @@ static ucs_status_t create(const ucp_params_t *params, const ucp_config_t *confi
     context->request_cleanup =
         UCP_PARAM(params, UCP_PARAM_FIELD_REQUEST_CLEANUP, request_cleanup, NULL);
     context->is_shared = UCP_PARAM(params, UCP_PARAM_FIELD_MT_WORKERS_SHARED, mt_workers_shared, 0);
+    context->expects_crowd =
+        (config->options.num_eps != UCS_ULUNITS_AUTO
+             ? config->options.num_eps
+             : UCP_PARAM(params, UCP_PARAM_FIELD_ESTIMATED_NUM_EPS, estimated_num_eps, 1)) > CROWD;
     context->rendezvous = config->options.rendezvous;
     context->max_rails = ucs_min(ucs_max(config->options.max_rails, 1u), (unsigned)UCP_MAX_RAILS);
     ucp_set_name(context->name, UCP_PARAM(params, UCP_PARAM_FIELD_NAME, name, NULL), context);

@@ -14,6 +14,7 @@ typedef struct ucp_options {
     ucs_config_allow_list_t net_devices;
     ucs_config_scoped_size_t rendezvous;
     unsigned max_rails;
+    unsigned long num_eps;
     int memtype_copy;
 } ucp_options_t;
 
@@ -47,6 +48,7 @@ typedef struct ucp_context {
     int is_shared;
     ucs_config_scoped_size_t rendezvous;
     unsigned max_rails;
+    int expects_crowd;
     uint64_t memory_types;
     char name[UCP_ENTITY_NAME_MAX];
 

@@ -70,20 +70,35 @@ static ucs_status_t check_spelling(const ucs_config_names_array_t *array)
     return UCS_OK;
 }
 
-static int allows_transport(filter_t *filter, uct_component_h component,
-                            const uct_transport_t *transport, void *config)
+static int is_excluded(const ucs_config_allow_list_t *list, const uct_transport_t *transport,
+                       void *config)
+{
+    if (lists_transport(list, transport->name)) {
+        return 1;
+    }
+    if (transport->survives != NULL) {
+        return !transport->survives(lists_transport, list, config);
+    }
+    for (const char *const *alias = transport->aliases; alias != NULL && *alias != NULL; alias++) {
+        if (lists_transport(list, *alias)) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static int allows_transport(filter_t *filter, const uct_transport_t *transport, void *config)
 {
     const ucs_config_allow_list_t *list = filter->list;
     int is_named = 0;
     char name[32];
 
     if (list->mode == UCS_CONFIG_ALLOW_LIST_NEGATE) {
-        return !lists_transport(list, transport->name) &&
-               (transport->survives == NULL || transport->survives(lists_transport, list, config));
+        return !is_excluded(list, transport, config);
     }
     for (unsigned i = 0; i < list->array.count; i++) {
         plain_name(list->array.names[i], name, sizeof(name));
-        if (uct_transport_find(component, name) == transport) {
+        if (uct_transport_is_named(transport, name)) {
             filter->matched[i] = 1;
             is_named = 1;
         }
@@ -187,6 +202,20 @@ static void release_resource(ucp_resource_t *resource)
     free(resource->devices);
 }
 
+static int is_served(const ucp_context_t *context, const uct_transport_t *transport,
+                     const char *port)
+{
+    for (unsigned i = 0; i < context->num_resources; i++) {
+        const ucp_resource_t *other = &context->resources[i];
+
+        if (strcmp(other->devices, port) == 0 && strcmp(uct_transport_protocol(other->transport),
+                                                        uct_transport_protocol(transport)) == 0) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 /* The last lane is left for TCP, which may be all that reaches some peer. */
 static ucs_status_t add_port(ucp_context_t *context, const selection_t *selection,
                              const ucp_resource_t *model, uct_component_h component,
@@ -194,7 +223,7 @@ static ucs_status_t add_port(ucp_context_t *context, const selection_t *selectio
 {
     ucp_resource_t resource = {.transport = model->transport, .is_requested = model->is_requested};
 
-    if (context->num_resources >= UCP_MAX_LANES - 1) {
+    if (context->num_resources >= UCP_MAX_LANES - 1 || is_served(context, model->transport, port)) {
         return UCS_OK;
     }
     ucs_status_t status = read_settings(selection->config, model->transport, &resource.config);
@@ -219,6 +248,7 @@ static ucs_status_t choose_ports(ucp_context_t *context, selection_t *selection,
     uct_md_resource_desc_t domains[UCT_DEVICE_MAX_DOMAINS];
     char ports[UCT_DEVICE_MAX_PORTS][UCT_DEVICE_NAME_MAX];
     unsigned num_domains = component->domains->list(domains);
+    char notes[sizeof(selection->notes)] = "";
     ucs_status_t status = UCS_OK;
     uct_md_h md;
 
@@ -226,8 +256,9 @@ static ucs_status_t choose_ports(ucp_context_t *context, selection_t *selection,
         if (uct_md_open(component, domains[i].md_name, NULL, &md) != UCS_OK) {
             continue;
         }
-        unsigned count =
-            component->domains->ports(md, ports, selection->notes, sizeof(selection->notes));
+        unsigned count = uct_transport_drives(model->transport, md)
+                             ? component->domains->ports(md, ports, notes, sizeof(notes))
+                             : 0;
         for (unsigned j = 0; j < count && status == UCS_OK; j++) {
             if (offer_device(selection, model->transport, ports[j]) && is_allowed) {
                 status =
@@ -235,6 +266,10 @@ static ucs_status_t choose_ports(ucp_context_t *context, selection_t *selection,
             }
         }
         uct_md_close(md);
+    }
+    /* Each transport of these ports finds the same faults. */
+    if (strlen(notes) > strlen(selection->notes)) {
+        memcpy(selection->notes, notes, sizeof(notes));
     }
     return status;
 }
@@ -246,8 +281,8 @@ static ucs_status_t consider(ucp_context_t *context, selection_t *selection,
                                .is_requested =
                                    selection->transports.list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW};
     ucs_status_t status = read_settings(selection->config, transport, &resource.config);
-    int is_allowed = status == UCS_OK && allows_transport(&selection->transports, component,
-                                                          transport, resource.config);
+    int is_allowed =
+        status == UCS_OK && allows_transport(&selection->transports, transport, resource.config);
 
     /* A transport that is left out still has devices that UCX_NET_DEVICES may rightly name. */
     if (is_allowed || (status == UCS_OK && selection->devices.list->array.count > 0)) {

@@ -43,10 +43,11 @@ struct fetch {
 
 static ucp_lane_t *lane_at(const ucp_lane_t *sibling, unsigned rank)
 {
+    const char *protocol = uct_transport_protocol(sibling->iface->transport);
     ucp_worker_t *worker = sibling->worker;
 
     for (ucp_lane_t *lane = worker->lanes; lane < worker->lanes + worker->num_lanes; lane++) {
-        if (lane->iface->transport == sibling->iface->transport && rank-- == 0) {
+        if (strcmp(uct_transport_protocol(lane->iface->transport), protocol) == 0 && rank-- == 0) {
             return lane;
         }
     }

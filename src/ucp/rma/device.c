@@ -167,19 +167,16 @@ ucs_status_ptr_t ucp_device_access(ucp_peer_t *peer, const ucp_rkey_t *rkey, uct
 {
     uct_link_t *link = peer->link;
     int is_put = op->opcode == UCT_DEVICE_WRITE;
+    const ucp_device_key_t *key = ucp_rkey_device_key(rkey, link);
     ucs_status_ptr_t result;
-    unsigned i = 0;
 
-    while (i < rkey->num_device_keys && rkey->device_keys[i].domain != link->remote_domain) {
-        i++;
-    }
-    if (i == rkey->num_device_keys) {
+    if (key == NULL) {
         return UCP_SEND_DECLINED;
     }
-    op->key = rkey->device_keys[i].key;
+    op->key = key->key;
 
     if (is_put && op->length <= UCT_DEVICE_MAX_COPY && local_type == UCS_MEMORY_TYPE_HOST &&
-        link->ops->device->post(link, op, UCT_LINK_NOW) == UCS_OK) {
+        link->ops->device->write(link, op->local, op->length, op->address, op->key) == UCS_OK) {
         peer->unconfirmed = peer->unconfirmed ? peer->unconfirmed : add_marker(peer);
         ucp_lane_count(peer->lane, UCP_PROTOCOL_PUT, op->length);
         return ucp_request_needless(peer->worker, param);

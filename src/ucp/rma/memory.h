@@ -29,10 +29,23 @@ typedef struct ucp_rkey {
     ucp_window_t window;
     uct_mapping_t mapping; /* address NULL if it is not mapped here */
     uct_region_t region;
-    int is_on_gpu; /* so only its owner and devices reach it */
+    int is_on_gpu;          /* so only its owner and devices reach it */
+    ucp_device_key_t usual; /* for the link of the endpoint that unpacked it; or domain 0 */
     unsigned num_device_keys;
     ucp_device_key_t device_keys[];
 } ucp_rkey_t;
+
+/* NULL if it has none that works on this link. */
+static inline const ucp_device_key_t *ucp_rkey_device_key(const ucp_rkey_t *rkey,
+                                                          const uct_link_t *link)
+{
+    for (unsigned i = 0; i < rkey->num_device_keys; i++) {
+        if (rkey->device_keys[i].domain == link->remote_domain) {
+            return &rkey->device_keys[i];
+        }
+    }
+    return NULL;
+}
 
 static UCS_F_ALWAYS_INLINE ucs_status_t ucp_window_check(const ucp_window_t *window,
                                                          uint64_t address, size_t length,

@@ -136,6 +136,9 @@ ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *buffer, ucp_rkey_h *rke
         link->ops->map(link, &rkey->region, packed->length, &rkey->mapping) != UCS_OK) {
         rkey->region.segment = UCT_REGION_PRIVATE;
     }
+    if (link != NULL && ucp_rkey_device_key(rkey, link) != NULL) {
+        rkey->usual = *ucp_rkey_device_key(rkey, link);
+    }
     ucp_worker_unlock(ep->worker);
     *rkey_p = rkey;
     return UCS_OK;

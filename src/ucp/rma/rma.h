@@ -27,17 +27,30 @@ static UCS_F_ALWAYS_INLINE int ucp_rma_may_bypass(const ucp_ep_t *ep)
            (ucs_likely(!ep->peer->is_fenced) || ucp_rma_pass_fence(ep->peer));
 }
 
-/* Whether an access needs nothing but its loads and stores: no lock, message, request or refusal.
- */
+/* Whether an access needs no lock, request or refusal, and nothing must go before it. */
+static UCS_F_ALWAYS_INLINE int ucp_rma_is_free(const ucp_ep_t *ep, uint64_t feature,
+                                               const ucp_rkey_t *rkey, uint64_t address,
+                                               size_t length, unsigned rights,
+                                               const ucp_request_param_t *param)
+{
+    return (ep->worker->unlocked_features & feature) && ep->status == UCS_OK &&
+           !ep->peer->is_fenced && !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
+           ucp_window_check(&rkey->window, address, length, rights) == UCS_OK;
+}
+
+static UCS_F_ALWAYS_INLINE int ucp_rkey_is_mapped(const ucp_rkey_t *rkey)
+{
+    return rkey != NULL && rkey->mapping.address != NULL;
+}
+
+/* Whether it needs nothing but its loads and stores. */
 static UCS_F_ALWAYS_INLINE int ucp_rma_is_plain(const ucp_ep_t *ep, uint64_t feature,
                                                 const ucp_rkey_t *rkey, uint64_t address,
                                                 size_t length, unsigned rights,
                                                 const ucp_request_param_t *param)
 {
-    return rkey != NULL && rkey->mapping.address != NULL &&
-           (ep->worker->unlocked_features & feature) && ep->status == UCS_OK &&
-           !ep->peer->is_fenced && !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
-           ucp_window_check(&rkey->window, address, length, rights) == UCS_OK;
+    return ucp_rkey_is_mapped(rkey) &&
+           ucp_rma_is_free(ep, feature, rkey, address, length, rights, param);
 }
 
 static UCS_F_ALWAYS_INLINE void *ucp_rkey_local(const ucp_rkey_t *rkey, uint64_t address)

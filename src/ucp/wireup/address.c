@@ -13,6 +13,7 @@ typedef struct {
     uint16_t length_inverted; /* so that a damaged length is not followed */
     uint16_t checksum;        /* of what follows */
     uint64_t id;
+    uint8_t expects_crowd;
 } UCS_S_PACKED header_t;
 
 /* The two addresses follow it. */
@@ -24,7 +25,7 @@ typedef struct {
 
 static uint16_t transport_code(const ucp_lane_t *lane)
 {
-    const char *name = lane->resource->transport->name;
+    const char *name = uct_transport_protocol(lane->resource->transport);
 
     return ucp_checksum(name, strlen(name));
 }
@@ -59,7 +60,8 @@ ucs_status_t ucp_address_pack(const ucp_worker_t *worker, unsigned flags, ucp_ad
     }
 
     header_t *header = (header_t *)buffer;
-    *header = (header_t){ADDRESS_MAGIC, length, ~length, 0, worker->id};
+    *header =
+        (header_t){ADDRESS_MAGIC, length, ~length, 0, worker->id, worker->context->expects_crowd};
     header->checksum = checksum(header);
     *address_p = malloc(length);
     if (*address_p == NULL) {
@@ -123,6 +125,26 @@ static ucs_status_t open_peer(const ucp_rail_t *rails, unsigned count, ucp_peer_
     return UCS_OK;
 }
 
+/* Replaces RDMA rails with those of a transport that suits crowds, if one reaches the peer. */
+static unsigned prefer_shared_queues(const header_t *header, ucp_rail_t *rails, unsigned count)
+{
+    const ucp_lane_t *first = rails->lane;
+    const ucp_worker_t *worker = first->worker;
+    uct_link_address_t addresses[UCP_MAX_LANES];
+
+    for (const ucp_lane_t *lane = first; lane < worker->lanes + worker->num_lanes; lane++) {
+        unsigned offered, matched;
+
+        if (lane->iface->transport->suits_crowds &&
+            lane->iface->md->component == first->iface->md->component &&
+            (offered = parse(lane, header, addresses)) > 0 &&
+            (matched = ucp_rails_match(lane, addresses, offered, rails)) > 0) {
+            return matched;
+        }
+    }
+    return count;
+}
+
 /* Why each of the first lanes does not reach a peer. */
 static const char *list_reasons(const ucp_worker_t *worker, const char *const *reasons,
                                 unsigned count, char *text, size_t size)
@@ -154,8 +176,12 @@ ucs_status_t ucp_address_connect(ucp_worker_t *worker, const ucp_address_t *pack
         if (offered == 0) {
             reasons[i] = "the peer does not offer it";
         } else if ((count = ucp_rails_match(lane, addresses, offered, rails)) > 0) {
-            ucs_info("worker %016lx is reached by %s%s%s", header->id, lane->iface->transport->name,
-                     i > 0 ? "; " : "", list_reasons(worker, reasons, i, text, sizeof(text)));
+            if (header->expects_crowd || worker->context->expects_crowd) {
+                count = prefer_shared_queues(header, rails, count);
+            }
+            ucs_info("worker %016lx is reached by %s%s%s", header->id,
+                     rails->lane->iface->transport->name, i > 0 ? "; " : "",
+                     list_reasons(worker, reasons, i, text, sizeof(text)));
             return open_peer(rails, count, peer_p);
         } else {
             reasons[i] = lane->iface->transport->why_unreachable(lane->iface, addresses);

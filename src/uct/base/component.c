@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 /* Best first, which is the order that UCP tries them in. RDMA goes just before TCP. */
 static const uct_component_h components[] = {&uct_self_component, &uct_shm_component,
@@ -81,8 +80,7 @@ ucs_status_t uct_component_query(uct_component_h component, uct_component_attr_t
 const uct_transport_t *uct_transport_find(uct_component_h component, const char *name)
 {
     for (const uct_transport_t *const *tl = component->transports; *tl != NULL; tl++) {
-        if (strcasecmp(name, (*tl)->name) == 0 ||
-            ((*tl)->aliases != NULL && ucs_string_find(name, (*tl)->aliases) >= 0)) {
+        if (uct_transport_is_named(*tl, name)) {
             return *tl;
         }
     }
@@ -100,11 +98,14 @@ ucs_status_t uct_transport_query_memory(uct_tl_resource_desc_t **devices_p, unsi
     return UCS_OK;
 }
 
-static ucs_status_t query_ports(uct_md_h md, uct_tl_resource_desc_t **devices_p, unsigned *count_p)
+static ucs_status_t query_ports(uct_md_h md, const uct_transport_t *tl,
+                                uct_tl_resource_desc_t **devices_p, unsigned *count_p)
 {
     char names[UCT_DEVICE_MAX_PORTS][UCT_DEVICE_NAME_MAX], notes[1] = "";
 
-    *count_p = md->component->domains->ports(md, names, notes, sizeof(notes));
+    *count_p = uct_transport_drives(tl, md)
+                   ? md->component->domains->ports(md, names, notes, sizeof(notes))
+                   : 0;
     *devices_p = calloc(UCT_DEVICE_MAX_PORTS, sizeof(**devices_p));
     for (unsigned i = 0; *devices_p != NULL && i < *count_p; i++) {
         ucs_strncpy_safe((*devices_p)[i].dev_name, names[i], UCT_DEVICE_NAME_MAX);
@@ -117,8 +118,8 @@ static ucs_status_t append_devices(uct_md_h md, const uct_transport_t *tl,
 {
     uct_tl_resource_desc_t *devices;
     unsigned count;
-    ucs_status_t status =
-        tl->query_devices ? tl->query_devices(&devices, &count) : query_ports(md, &devices, &count);
+    ucs_status_t status = tl->query_devices ? tl->query_devices(&devices, &count)
+                                            : query_ports(md, tl, &devices, &count);
 
     if (status != UCS_OK) {
         return status;

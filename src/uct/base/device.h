@@ -17,6 +17,14 @@ typedef struct uct_registration {
     uint32_t remote_key;
 } uct_registration_t;
 
+/* A remote key, packed. */
+#define UCT_DEVICE_KEY_MAGIC 0x01445554u /* "TUD" and a version */
+
+typedef struct {
+    uint32_t magic;
+    uint32_t key;
+} uct_device_key_t;
+
 /* For a component that has a memory domain for each device. Any thread may call these. */
 typedef struct uct_domain_ops {
     /* Best first. Returns how many. */
@@ -40,8 +48,7 @@ typedef struct uct_domain_ops {
 typedef enum {
     UCT_DEVICE_WRITE,
     UCT_DEVICE_READ,
-    UCT_DEVICE_ADD, /* these two work on 8 bytes, and fetch */
-    UCT_DEVICE_CSWAP,
+    UCT_DEVICE_ATOMIC, /* one that the interface reports, on 4 or 8 bytes; it always fetches */
     UCT_DEVICE_READ_BEACON,
     UCT_DEVICE_BARRIER /* does nothing, after all that went before it */
 } uct_device_opcode_t;
@@ -56,6 +63,7 @@ struct uct_device_op {
     void *local;
     /* If NULL, a write's data is copied as it starts, and what is fetched goes to done() alone. */
     const uct_registration_t *registration;
+    uct_atomic_op_t atomic;
     uint64_t operand;
     uint64_t expected;
 
@@ -75,6 +83,11 @@ typedef struct uct_device_ops {
      * and length. With UCT_LINK_NOW it may refuse instead, as send() does.
      */
     ucs_status_t (*post)(uct_link_t *link, uct_device_op_t *op, unsigned flags);
+
+    /* The same with UCT_LINK_NOW, for a write of up to UCT_DEVICE_MAX_COPY that nobody waits for.
+     */
+    ucs_status_t (*write)(uct_link_t *link, const void *data, size_t length, uint64_t address,
+                          uint32_t key);
 
     /* Whether all that was posted or sent has arrived. If not, progress will learn when it has. */
     int (*settle)(uct_link_t *link);

@@ -6,6 +6,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Kept in a pending request's private area. */
 typedef struct {
@@ -51,7 +52,7 @@ static void free_channel(uct_channel_t *channel)
     }
 }
 
-static ucs_status_t open_link(const uct_ep_params_t *params, uct_link_t **link_p)
+static ucs_status_t check_params(const uct_ep_params_t *params)
 {
     uint64_t needed = UCT_EP_PARAM_FIELD_DEV_ADDR | UCT_EP_PARAM_FIELD_IFACE_ADDR;
     uct_base_iface_t *iface = uct_base_iface(params->iface);
@@ -68,29 +69,65 @@ static ucs_status_t open_link(const uct_ep_params_t *params, uct_link_t **link_p
         ucs_error("%s: cannot reach the peer: %s", iface->transport->name, reason);
         return UCS_ERR_UNREACHABLE;
     }
-    return uct_link_open(iface, &address, link_p);
+    return UCS_OK;
 }
 
+static ucs_status_t attach(uct_base_ep_t *ep, const void *device, const void *iface_address)
+{
+    uct_link_address_t address = uct_iface_parse_address(device, iface_address);
+    uct_link_t *link;
+    ucs_status_t status = uct_link_open(uct_base_iface(ep->super.iface), &address, &link);
+
+    if (status != UCS_OK || (ep->channel = channel_of(link)) == NULL) {
+        return status != UCS_OK ? status : UCS_ERR_NO_MEMORY;
+    }
+    ucs_list_add_tail(&ep->channel->eps, &ep->in_channel);
+    link->ops->connect(link);
+    return UCS_OK;
+}
+
+ucs_status_t uct_ep_wake(uct_base_ep_t *ep)
+{
+    uct_iface_attr_t attr;
+
+    if (ep->status != UCS_OK) {
+        return ep->status;
+    }
+    uct_iface_query(ep->super.iface, &attr);
+    return attach(ep, ep->address + attr.iface_addr_len, ep->address);
+}
+
+/* In a crowd most are never used, so one that nobody watches is at first only an address. */
 static ucs_status_t ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p)
 {
-    uct_link_t *link;
-    ucs_status_t status = open_link(params, &link);
+    uct_base_iface_t *iface = uct_base_iface(params->iface);
+    int is_dormant = iface->transport->suits_crowds && iface->err_handler == NULL;
+    ucs_status_t status = check_params(params);
+    uct_iface_attr_t attr = {0};
 
     if (status != UCS_OK) {
         return status;
     }
+    if (is_dormant) {
+        uct_iface_query(params->iface, &attr);
+    }
 
-    uct_channel_t *channel = channel_of(link);
-    uct_base_ep_t *ep = channel ? malloc(sizeof(*ep)) : NULL;
+    uct_base_ep_t *ep = calloc(1, sizeof(*ep) + attr.iface_addr_len + attr.device_addr_len);
     if (ep == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
-    *ep = (uct_base_ep_t){.super.iface = params->iface, .channel = channel};
+    ep->super.iface = params->iface;
+    ucs_list_head_init(&ep->in_channel);
     ucs_list_head_init(&ep->stranded);
     ucs_list_head_init(&ep->operations);
-    ucs_list_add_tail(&channel->eps, &ep->in_channel);
-    ucs_list_add_tail(&link->iface->eps, &ep->in_iface);
-    link->ops->connect(link);
+    if (is_dormant) {
+        memcpy(ep->address, params->iface_addr, attr.iface_addr_len);
+        memcpy(ep->address + attr.iface_addr_len, params->dev_addr, attr.device_addr_len);
+    } else if ((status = attach(ep, params->dev_addr, params->iface_addr)) != UCS_OK) {
+        free(ep);
+        return status;
+    }
+    ucs_list_add_tail(&iface->eps, &ep->in_iface);
     *ep_p = &ep->super;
     return UCS_OK;
 }
@@ -111,10 +148,7 @@ static void complete_flushes(uct_channel_t *channel, const uct_base_ep_t *ep, uc
         uct_completion_t *completion = flush->completion;
 
         free(flush);
-        uct_completion_update_status(completion, status);
-        if (--completion->count == 0) {
-            completion->func(completion);
-        }
+        uct_completion_finish(completion, status);
     }
 }
 
@@ -315,10 +349,12 @@ static ucs_status_t iface_flush(uct_iface_h iface, unsigned flags UCS_V_UNUSED,
     return iface_fence(iface, 0);
 }
 
-/* Links watch their peers anyway, so there is nothing to start. */
+/* Links watch their peers anyway, so there is nothing more to start. */
 static ucs_status_t ep_check(uct_ep_h ep, unsigned flags, uct_completion_t *completion UCS_V_UNUSED)
 {
-    return flags != 0 ? UCS_ERR_INVALID_PARAM : uct_base_ep(ep)->status;
+    return flags != 0                 ? UCS_ERR_INVALID_PARAM
+           : uct_base_ep(ep)->channel ? UCS_OK
+                                      : uct_ep_wake(uct_base_ep(ep));
 }
 
 void uct_ep_set_ops(uct_iface_ops_t *ops)

@@ -20,12 +20,13 @@ typedef struct uct_channel {
 
 typedef struct uct_base_ep {
     uct_ep_t super;
-    uct_channel_t *channel; /* NULL once the link has failed */
+    uct_channel_t *channel; /* NULL once the link has failed, or while it is dormant */
     ucs_status_t status;
     ucs_list_link_t in_channel;
     ucs_list_link_t in_iface;
     ucs_list_link_t stranded;   /* requests that were pending when the link failed */
     ucs_list_link_t operations; /* that its device has not finished */
+    char address[];             /* while it is dormant: the interface's, then the device's */
 } uct_base_ep_t;
 
 /* What uct_rkey_t points to. */
@@ -38,6 +39,38 @@ typedef struct uct_remote_key {
 static inline uct_base_ep_t *uct_base_ep(uct_ep_h ep)
 {
     return (uct_base_ep_t *)ep;
+}
+
+/* For an endpoint with no channel: opens its link if it is dormant, or else tells why it failed. */
+ucs_status_t uct_ep_wake(uct_base_ep_t *ep);
+
+/* UCS_OK if it has a link that may be tried. */
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_ep_check_channel(uct_base_ep_t *ep)
+{
+    ucs_status_t status = ucs_likely(ep->channel != NULL) ? UCS_OK : uct_ep_wake(ep);
+
+    return status == UCS_OK && ep->channel->blocked ? UCS_ERR_NO_RESOURCE : status;
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_ep_reserve(uct_base_ep_t *ep, size_t length,
+                                                       char **room_p)
+{
+    ucs_status_t status = uct_ep_check_channel(ep);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+    *room_p = ep->channel->link->ops->reserve(ep->channel->link, length);
+    ep->channel->blocked = *room_p == NULL;
+    return *room_p ? UCS_OK : UCS_ERR_NO_RESOURCE;
+}
+
+static inline void uct_completion_finish(uct_completion_t *completion, ucs_status_t status)
+{
+    uct_completion_update_status(completion, status);
+    if (--completion->count == 0) {
+        completion->func(completion);
+    }
 }
 
 static inline size_t uct_iov_length(const uct_iov_t *iov)
@@ -70,6 +103,7 @@ void uct_ep_set_ops(uct_iface_ops_t *ops);
 void uct_ep_set_am_ops(uct_iface_ops_t *ops);
 void uct_ep_set_rma_ops(uct_iface_ops_t *ops);
 void uct_ep_set_device_ops(uct_iface_ops_t *ops);
+void uct_ep_set_tag_ops(uct_iface_ops_t *ops);
 
 /* Zero-copy ones, and flushes behind them, are left to complete when the device lets go. */
 void uct_ep_cancel_operations(uct_base_ep_t *ep);

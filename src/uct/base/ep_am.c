@@ -49,18 +49,14 @@ int uct_ep_receive_am(uct_link_t *link, unsigned id, void *data, size_t length)
     return 0;
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_t check_send(const uct_base_ep_t *ep, unsigned id,
-                                                   size_t length)
+static UCS_F_ALWAYS_INLINE int is_valid(unsigned id, size_t length)
 {
     if (ucs_unlikely(id >= UCT_AM_ID_MAX || length > UCT_LINK_MAX_RECORD)) {
         ucs_error("an active message has an id below %lu and at most %lu bytes, not id %u and %zu",
                   UCT_AM_ID_MAX, UCT_LINK_MAX_RECORD, id, length);
-        return UCS_ERR_INVALID_PARAM;
+        return 0;
     }
-    if (ucs_unlikely(ep->channel == NULL)) {
-        return ep->status;
-    }
-    return ep->channel->blocked ? UCS_ERR_NO_RESOURCE : UCS_OK;
+    return 1;
 }
 
 /* A staged record is a copy, so for the caller it is sent; a flush waits for it to leave. */
@@ -77,14 +73,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t account(uct_channel_t *channel, ucs_stat
 static UCS_F_ALWAYS_INLINE ucs_status_t reserve(uct_base_ep_t *ep, unsigned id, size_t length,
                                                 char **room_p)
 {
-    ucs_status_t status = check_send(ep, id, length);
-
-    if (status != UCS_OK) {
-        return status;
-    }
-    uct_link_t *link = ep->channel->link;
-    *room_p = link->ops->reserve(link, length);
-    return *room_p ? UCS_OK : account(ep->channel, UCS_ERR_NO_RESOURCE);
+    return is_valid(id, length) ? uct_ep_reserve(ep, length, room_p) : UCS_ERR_INVALID_PARAM;
 }
 
 static UCS_F_ALWAYS_INLINE void commit(uct_base_ep_t *ep, unsigned id, const void *room,
@@ -128,7 +117,8 @@ static UCS_F_ALWAYS_INLINE ucs_status_t send_two(uct_base_ep_t *ep, unsigned id,
         return gather(ep, id, header, header_length, &iov, 1);
     }
 
-    ucs_status_t status = check_send(ep, id, header_length + length);
+    ucs_status_t status =
+        is_valid(id, header_length + length) ? uct_ep_check_channel(ep) : UCS_ERR_INVALID_PARAM;
     if (status != UCS_OK) {
         return status;
     }

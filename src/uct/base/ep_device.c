@@ -23,10 +23,7 @@ static void complete(operation_t *operation, ucs_status_t status)
     operation->completion = NULL;
     operation->unpack = NULL;
     if (completion != NULL) {
-        uct_completion_update_status(completion, status);
-        if (--completion->count == 0) {
-            completion->func(completion);
-        }
+        uct_completion_finish(completion, status);
     }
 }
 
@@ -65,29 +62,27 @@ void uct_ep_cancel_operations(uct_base_ep_t *ep)
     }
 }
 
-static ucs_status_t check(const uct_base_ep_t *ep, const uct_device_op_t *op)
+static UCS_F_ALWAYS_INLINE ucs_status_t check_copy(uct_base_ep_t *ep, size_t length)
 {
-    if (op->registration == NULL && op->length > UCT_DEVICE_MAX_COPY) {
+    if (ucs_unlikely(length > UCT_DEVICE_MAX_COPY)) {
         ucs_error("a short or copying access has at most %lu bytes, not %zu", UCT_DEVICE_MAX_COPY,
-                  op->length);
+                  length);
         return UCS_ERR_INVALID_PARAM;
     }
-    if (ep->channel == NULL) {
-        return ep->status;
-    }
-    return ep->channel->blocked && op->opcode != UCT_DEVICE_BARRIER ? UCS_ERR_NO_RESOURCE : UCS_OK;
+    return uct_ep_check_channel(ep);
 }
 
 static ucs_status_t post(uct_ep_h tl_ep, uct_device_op_t *op)
 {
     uct_base_ep_t *ep = uct_base_ep(tl_ep);
-    ucs_status_t status = check(ep, op);
+    int is_barrier = op->opcode == UCT_DEVICE_BARRIER;
+    ucs_status_t status = is_barrier ? UCS_OK : check_copy(ep, op->registration ? 0 : op->length);
 
     if (status != UCS_OK) {
         return status;
     }
     uct_link_t *link = ep->channel->link;
-    status = link->ops->device->post(link, op, op->opcode == UCT_DEVICE_BARRIER ? 0 : UCT_LINK_NOW);
+    status = link->ops->device->post(link, op, is_barrier ? 0 : UCT_LINK_NOW);
     ep->channel->blocked |= status != UCS_OK;
     return status;
 }
@@ -120,32 +115,33 @@ static uct_device_op_t describe(uct_device_opcode_t opcode, const void *local, s
                              .local = (void *)local};
 }
 
-static ucs_status_t put_short(uct_ep_h ep, const void *buffer, unsigned length, uint64_t address,
+static ucs_status_t put_short(uct_ep_h tl_ep, const void *buffer, unsigned length, uint64_t address,
                               uct_rkey_t rkey)
 {
-    uct_device_op_t op = describe(UCT_DEVICE_WRITE, buffer, length, address, rkey);
+    uct_base_ep_t *ep = uct_base_ep(tl_ep);
+    ucs_status_t status = check_copy(ep, length);
 
-    return post(ep, &op);
+    if (ucs_unlikely(status != UCS_OK)) {
+        return status;
+    }
+    uct_link_t *link = ep->channel->link;
+    status = link->ops->device->write(link, buffer, length, address, (uint32_t)rkey);
+    ep->channel->blocked = status != UCS_OK;
+    return status;
 }
 
 /* The room is only borrowed, so that pack() runs just when the write will be taken. */
-static ssize_t put_bcopy(uct_ep_h tl_ep, uct_pack_callback_t pack, void *arg, uint64_t address,
+static ssize_t put_bcopy(uct_ep_h ep, uct_pack_callback_t pack, void *arg, uint64_t address,
                          uct_rkey_t rkey)
 {
-    uct_base_ep_t *ep = uct_base_ep(tl_ep);
-    uct_device_op_t op = describe(UCT_DEVICE_WRITE, NULL, 0, address, rkey);
-    ucs_status_t status = check(ep, &op);
+    char *room;
+    ucs_status_t status = uct_ep_reserve(uct_base_ep(ep), UCT_DEVICE_MAX_COPY, &room);
 
     if (status != UCS_OK) {
         return status;
     }
-    op.local = ep->channel->link->ops->reserve(ep->channel->link, UCT_DEVICE_MAX_COPY);
-    if (op.local == NULL) {
-        ep->channel->blocked = 1;
-        return UCS_ERR_NO_RESOURCE;
-    }
-    size_t length = op.length = pack(op.local, arg);
-    status = post(tl_ep, &op);
+    size_t length = pack(room, arg);
+    status = put_short(ep, room, length, address, rkey);
     return status == UCS_OK ? (ssize_t)length : status;
 }
 
@@ -208,39 +204,62 @@ static void store(void *result, const void *fetched, size_t length)
     memcpy(result, fetched, length);
 }
 
+/* There is no result, and no completion, for one that is only posted. */
+static ucs_status_t atomic(uct_ep_h ep, unsigned opcode, size_t size, uint64_t value,
+                           uint64_t expected, void *result, uint64_t address, uct_rkey_t rkey,
+                           uct_completion_t *completion)
+{
+    uct_device_op_t op = describe(UCT_DEVICE_ATOMIC, NULL, size, address, rkey);
+
+    if (opcode >= UCT_ATOMIC_OP_LAST ||
+        !(uct_base_iface(ep->iface)->atomics[size == sizeof(uint64_t)] & UCS_BIT(opcode))) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+    op.atomic = opcode;
+    op.operand = value;
+    op.expected = expected;
+    return result == NULL
+               ? post(ep, &op)
+               : start(ep, &(operation_t){
+                               .op = op, .completion = completion, .unpack = store, .arg = result});
+}
+
+static ucs_status_t post32(uct_ep_h ep, unsigned opcode, uint32_t value, uint64_t address,
+                           uct_rkey_t rkey)
+{
+    return atomic(ep, opcode, sizeof(value), value, 0, NULL, address, rkey, NULL);
+}
+
 static ucs_status_t post64(uct_ep_h ep, unsigned opcode, uint64_t value, uint64_t address,
                            uct_rkey_t rkey)
 {
-    uct_device_op_t op = describe(UCT_DEVICE_ADD, NULL, sizeof(value), address, rkey);
-
-    op.operand = value;
-    return opcode == UCT_ATOMIC_OP_ADD ? post(ep, &op) : UCS_ERR_UNSUPPORTED;
+    return atomic(ep, opcode, sizeof(value), value, 0, NULL, address, rkey, NULL);
 }
 
-static ucs_status_t fetch(uct_ep_h ep, uct_device_op_t op, uint64_t operand, uint64_t *result,
-                          uct_completion_t *completion)
+static ucs_status_t fetch32(uct_ep_h ep, unsigned opcode, uint32_t value, uint32_t *result,
+                            uint64_t address, uct_rkey_t rkey, uct_completion_t *completion)
 {
-    op.operand = operand;
-    return start(
-        ep, &(operation_t){.op = op, .completion = completion, .unpack = store, .arg = result});
+    return atomic(ep, opcode, sizeof(value), value, 0, result, address, rkey, completion);
 }
 
 static ucs_status_t fetch64(uct_ep_h ep, unsigned opcode, uint64_t value, uint64_t *result,
                             uint64_t address, uct_rkey_t rkey, uct_completion_t *completion)
 {
-    uct_device_op_t op = describe(UCT_DEVICE_ADD, NULL, sizeof(value), address, rkey);
+    return atomic(ep, opcode, sizeof(value), value, 0, result, address, rkey, completion);
+}
 
-    return opcode == UCT_ATOMIC_OP_ADD ? fetch(ep, op, value, result, completion)
-                                       : UCS_ERR_UNSUPPORTED;
+static ucs_status_t cswap32(uct_ep_h ep, uint32_t compare, uint32_t swap, uint64_t address,
+                            uct_rkey_t rkey, uint32_t *result, uct_completion_t *completion)
+{
+    return atomic(ep, UCT_ATOMIC_OP_CSWAP, sizeof(swap), swap, compare, result, address, rkey,
+                  completion);
 }
 
 static ucs_status_t cswap64(uct_ep_h ep, uint64_t compare, uint64_t swap, uint64_t address,
                             uct_rkey_t rkey, uint64_t *result, uct_completion_t *completion)
 {
-    uct_device_op_t op = describe(UCT_DEVICE_CSWAP, NULL, sizeof(swap), address, rkey);
-
-    op.expected = compare;
-    return fetch(ep, op, swap, result, completion);
+    return atomic(ep, UCT_ATOMIC_OP_CSWAP, sizeof(swap), swap, compare, result, address, rkey,
+                  completion);
 }
 
 /* What a device has begun cannot be called back, so a cancelling flush waits like any other. */
@@ -308,6 +327,9 @@ void uct_ep_set_device_ops(uct_iface_ops_t *ops)
     ops->ep_put_zcopy = put_zcopy;
     ops->ep_get_bcopy = get_bcopy;
     ops->ep_get_zcopy = get_zcopy;
+    ops->ep_atomic32_post = post32;
+    ops->ep_atomic32_fetch = fetch32;
+    ops->ep_atomic_cswap32 = cswap32;
     ops->ep_atomic64_post = post64;
     ops->ep_atomic64_fetch = fetch64;
     ops->ep_atomic_cswap64 = cswap64;

@@ -276,13 +276,22 @@ ucs_status_t uct_iface_open(uct_md_h md, uct_worker_h worker, const uct_iface_pa
     }
 
     ucs_status_t status = uct_iface_open_for(&owner, md, worker, params, config, iface_p);
-    if (status == UCS_OK) {
-        uct_base_iface(*iface_p)->am_align_mask = alignment - 1;
-        uct_base_iface(*iface_p)->am_align_offset =
-            params->field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGN_OFFSET ? params->am_align_offset
-                                                                       : 0;
+    if (status != UCS_OK) {
+        return status;
     }
-    return status;
+
+    uct_base_iface_t *iface = uct_base_iface(*iface_p);
+    uct_iface_attr_t attr;
+    query(*iface_p, &attr);
+    iface->atomics[0] = attr.cap.atomic32.fop_flags;
+    iface->atomics[1] = attr.cap.atomic64.fop_flags;
+    iface->am_align_mask = alignment - 1;
+    iface->am_align_offset =
+        params->field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGN_OFFSET ? params->am_align_offset : 0;
+    if (iface->tags != NULL) {
+        uct_ep_set_tag_ops(&iface->super.ops);
+    }
+    return UCS_OK;
 }
 
 void uct_iface_close(uct_iface_h iface)

@@ -29,12 +29,14 @@ struct uct_base_iface {
     uct_link_t *links;
     const uct_link_client_t *client;
     void *client_arg;
-    unsigned pauses; /* left to make, in polls of memory that find nothing */
+    const struct uct_tag_ops *tags; /* NULL unless its device matches tags */
+    unsigned pauses;                /* left to make, in polls of memory that find nothing */
     int progress_id;
     unsigned progress_flags;
 
     /* For public endpoints. */
     uct_am_handler_t handlers[UCT_AM_ID_MAX];
+    uint64_t atomics[2]; /* the operations that it has on 32 and 64 bits */
     size_t am_align_mask;
     size_t am_align_offset;
     uct_am_tracer_t tracer;

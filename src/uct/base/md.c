@@ -23,13 +23,6 @@ typedef struct {
     uct_memory_handle_t memory;
 } packed_key_t;
 
-#define DEVICE_KEY_MAGIC 0x01445554u /* "TUD" and a version */
-
-typedef struct {
-    uint32_t magic;
-    uint32_t key;
-} device_key_t;
-
 ucs_status_t uct_md_open(uct_component_h component, const char *md_name,
                          const uct_md_config_t *config UCS_V_UNUSED, uct_md_h *md_p)
 {
@@ -79,7 +72,7 @@ ucs_status_t uct_md_query(uct_md_h md, uct_md_attr_t *attr)
         attr->cap.max_alloc = SIZE_MAX;
         attr->cap.alloc_mem_types = host;
         attr->cap.flags |= UCT_MD_FLAG_ALLOC | UCT_MD_FLAG_NEED_RKEY | UCT_MD_FLAG_NEED_MEMH;
-        attr->rkey_packed_size = sizeof(device_key_t);
+        attr->rkey_packed_size = sizeof(uct_device_key_t);
         md->component->domains->query_cpus(md, &attr->local_cpus);
     }
     return UCS_OK;
@@ -200,7 +193,8 @@ ucs_status_t uct_md_mkey_pack(uct_md_h md, uct_mem_h memh, void *buffer)
         return UCS_ERR_INVALID_PARAM;
     }
     if (md->component->domains != NULL) {
-        device_key_t device = {DEVICE_KEY_MAGIC, ((const uct_registration_t *)memh)->remote_key};
+        uct_device_key_t device = {UCT_DEVICE_KEY_MAGIC,
+                                   ((const uct_registration_t *)memh)->remote_key};
 
         memcpy(buffer, &device, sizeof(device));
         return UCS_OK;
@@ -214,7 +208,7 @@ ucs_status_t uct_rkey_unpack(uct_component_h component, const void *buffer,
                              uct_rkey_bundle_t *bundle)
 {
     packed_key_t packed;
-    device_key_t device;
+    uct_device_key_t device;
 
     *bundle = (uct_rkey_bundle_t){.rkey = UCT_INVALID_RKEY};
     if (!component->shares_memory && component->domains == NULL) {
@@ -222,7 +216,7 @@ ucs_status_t uct_rkey_unpack(uct_component_h component, const void *buffer,
     }
 
     memcpy(&packed.magic, buffer, sizeof(packed.magic));
-    if (packed.magic != (component->domains ? DEVICE_KEY_MAGIC : KEY_MAGIC)) {
+    if (packed.magic != (component->domains ? UCT_DEVICE_KEY_MAGIC : KEY_MAGIC)) {
         ucs_error("%s: the remote key is damaged, or not from this version of Tern",
                   component->name);
         return UCS_ERR_INVALID_PARAM;

@@ -3,8 +3,11 @@
 #define UCT_BASE_TRANSPORT_H
 
 #include <ucs/config/parser.h>
+#include <ucs/sys/string.h>
 #include <uct/api/uct.h>
 #include <uct/base/device.h>
+
+#include <strings.h>
 
 /* What a link does best with messages of each size. */
 typedef struct uct_link_limits {
@@ -20,6 +23,8 @@ typedef struct uct_link_limits {
 typedef struct uct_transport {
     const char *name;
     const char *const *aliases; /* other names that select it; ends with NULL */
+    const char *protocol;       /* shared by transports that connect to each other; or NULL */
+    int suits_crowds;           /* its peers share its queues, which pays when there are many */
     uct_device_type_t device_type;
     ucs_config_global_list_entry_t *config;
     uct_link_limits_t limits;
@@ -27,6 +32,9 @@ typedef struct uct_transport {
     /* Whether it is still wanted when some of its aliases are excluded. NULL says yes. */
     int (*survives)(int (*is_excluded)(const void *list, const char *name), const void *list,
                     void *config);
+
+    /* If not NULL: whether it works with a domain's device. */
+    int (*drives)(uct_md_h md);
 
     /* Fills in dev_name alone, in a zeroed array from malloc. NULL if domains name the ports. */
     ucs_status_t (*query_devices)(uct_tl_resource_desc_t **devices_p, unsigned *count_p);
@@ -102,7 +110,23 @@ uct_component_h uct_module_ib(void);
 /* A table for transports between hosts to include. Its options are one double. */
 extern ucs_config_field_t uct_keepalive_fields[];
 
-/* The component's transport that has this name or alias, or NULL. */
+static inline int uct_transport_is_named(const uct_transport_t *transport, const char *name)
+{
+    return strcasecmp(transport->name, name) == 0 ||
+           (transport->aliases != NULL && ucs_string_find(name, transport->aliases) >= 0);
+}
+
+static inline const char *uct_transport_protocol(const uct_transport_t *transport)
+{
+    return transport->protocol ? transport->protocol : transport->name;
+}
+
+static inline int uct_transport_drives(const uct_transport_t *transport, uct_md_h md)
+{
+    return transport->drives == NULL || transport->drives(md);
+}
+
+/* The component's first transport that has this name or alias, or NULL. */
 const uct_transport_t *uct_transport_find(uct_component_h component, const char *name);
 
 /* query_devices() for a transport that has one device, "memory". */

@@ -22,7 +22,7 @@ static ucs_config_field_t path_fields[] = {
      offsetof(uct_ib_path_config_t, mtu), UCS_CONFIG_TYPE_ENUM(mtu_names)},
     {NULL}};
 
-static ucs_config_field_t fields[] = {
+static ucs_config_field_t rc_fields[] = {
     {"IB_", "", NULL, offsetof(uct_ib_config_t, path), UCS_CONFIG_TYPE_TABLE(path_fields)},
     {"", "", NULL, offsetof(uct_ib_config_t, keepalive),
      UCS_CONFIG_TYPE_TABLE(uct_keepalive_fields)},
@@ -44,6 +44,41 @@ static ucs_config_field_t fields[] = {
      offsetof(uct_ib_config_t, rx_queue_length), UCS_CONFIG_TYPE_UINT},
     {NULL}};
 
+static const char *object_names[] = {"rcqp", "rcsrq", "dct", "dcsrq", "dci", "cq", NULL};
+
+static ucs_config_field_t devx_fields[] = {
+    {"DEVX", "try",
+     "Create queues by firmware commands. Where those are absent or refused, try goes on\n"
+     "with verbs, and yes fails.",
+     offsetof(uct_mlx5_devx_config_t, use), UCS_CONFIG_TYPE_TERNARY},
+    {"DEVX_OBJECTS", "rcqp,rcsrq,dct,dcsrq,dci,cq",
+     "Which to create so. One that verbs creates needs its SRQ and CQ from verbs too.",
+     offsetof(uct_mlx5_devx_config_t, objects), UCS_CONFIG_TYPE_BITMAP(object_names)},
+    {NULL}};
+
+static ucs_config_field_t tag_fields[] = {
+
+    {"TM_ENABLE", "n", "Have the device match tags. Both ends must agree on this.",
+     offsetof(uct_mlx5_config_t, matches_tags), UCS_CONFIG_TYPE_BOOL},
+    {"TM_LIST_SIZE", "1024", "How many receives it then holds; at most 4095.",
+     offsetof(uct_mlx5_config_t, num_tags), UCS_CONFIG_TYPE_UINT},
+    {"TM_MP_SRQ_ENABLE", "try",
+     "Take unexpected eager messages of any length, a packet at a time. It needs DEVX.",
+     offsetof(uct_mlx5_config_t, splits_packets), UCS_CONFIG_TYPE_TERNARY},
+    {NULL}};
+
+static ucs_config_field_t rc_verbs_fields[] = {
+    {"RC_", "", NULL, 0, UCS_CONFIG_TYPE_TABLE(rc_fields)}, {NULL}};
+
+static ucs_config_field_t dc_mlx5_fields[] = {
+    {"NUM_DCI", "32", "The most initiators that a worker's peers share on each port.",
+     offsetof(uct_mlx5_config_t, num_initiators), UCS_CONFIG_TYPE_UINT},
+    /* rc_mlx5 has all that follows. */
+    {"RC_", "", NULL, offsetof(uct_mlx5_config_t, super), UCS_CONFIG_TYPE_TABLE(rc_fields)},
+    {"RC_", "", NULL, 0, UCS_CONFIG_TYPE_TABLE(tag_fields)},
+    {"IB_MLX5_", "", NULL, offsetof(uct_mlx5_config_t, devx), UCS_CONFIG_TYPE_TABLE(devx_fields)},
+    {NULL}};
+
 static ucs_config_field_t cache_fields[] = {
     {"RCACHE_MAX_REGIONS", "1024", "How many idle registrations each device keeps; 0 for none.",
      offsetof(uct_ib_cache_config_t, max_regions), UCS_CONFIG_TYPE_ULUNITS},
@@ -55,16 +90,37 @@ static ucs_config_field_t cache_fields[] = {
      offsetof(uct_ib_cache_config_t, gpu_direct), UCS_CONFIG_TYPE_TERNARY},
     {NULL}};
 
-ucs_config_global_list_entry_t uct_ib_config_table = {
-    .name = "RC transport", .prefix = "RC_", .table = fields, .size = sizeof(uct_ib_config_t)};
+ucs_config_global_list_entry_t uct_rc_verbs_config_table = {.name = "rc_verbs transport",
+                                                            .prefix = "RC_VERBS_",
+                                                            .table = rc_verbs_fields,
+                                                            .size = sizeof(uct_ib_config_t)};
+
+ucs_config_global_list_entry_t uct_rc_mlx5_config_table = {.name = "rc_mlx5 transport",
+                                                           .prefix = "RC_MLX5_",
+                                                           .table = dc_mlx5_fields + 1,
+                                                           .size = sizeof(uct_mlx5_config_t)};
+
+ucs_config_global_list_entry_t uct_dc_mlx5_config_table = {.name = "dc_mlx5 transport",
+                                                           .prefix = "DC_MLX5_",
+                                                           .table = dc_mlx5_fields,
+                                                           .size = sizeof(uct_mlx5_config_t)};
 
 ucs_config_global_list_entry_t uct_ib_cache_config_table = {.name = "Memory registration",
                                                             .prefix = "",
                                                             .table = cache_fields,
                                                             .size = sizeof(uct_ib_cache_config_t)};
 
+/* Listed by themselves as well, under the names that set them for both transports. */
+static ucs_config_global_list_entry_t devx_table = {.name = "mlx5 devices",
+                                                    .prefix = "IB_MLX5_",
+                                                    .table = devx_fields,
+                                                    .size = sizeof(uct_mlx5_devx_config_t)};
+
 __attribute__((constructor)) static void register_settings(void)
 {
-    ucs_config_register(&uct_ib_config_table);
+    ucs_config_register(&uct_rc_verbs_config_table);
+    ucs_config_register(&uct_rc_mlx5_config_table);
+    ucs_config_register(&uct_dc_mlx5_config_table);
+    ucs_config_register(&devx_table);
     ucs_config_register(&uct_ib_cache_config_table);
 }

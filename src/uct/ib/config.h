@@ -31,12 +31,36 @@ typedef struct uct_ib_config {
     double keepalive;
 } uct_ib_config_t;
 
+enum {
+    UCT_MLX5_DEVX_RC_QP = 1,
+    UCT_MLX5_DEVX_RC_SRQ = 2,
+    UCT_MLX5_DEVX_DCT = 4,
+    UCT_MLX5_DEVX_DC_SRQ = 8,
+    UCT_MLX5_DEVX_DCI = 16,
+    UCT_MLX5_DEVX_CQ = 32
+};
+
+typedef struct uct_mlx5_devx_config {
+    ucs_ternary_auto_value_t use;
+    unsigned long objects;
+} uct_mlx5_devx_config_t;
+
+typedef struct uct_mlx5_config {
+    uct_ib_config_t super;
+    uct_mlx5_devx_config_t devx;
+    int matches_tags;
+    unsigned num_tags;
+    ucs_ternary_auto_value_t splits_packets;
+    unsigned num_initiators; /* on DC */
+} uct_mlx5_config_t;
+
 typedef struct uct_ib_cache_config {
     unsigned long max_regions;
     size_t max_size;
     ucs_ternary_auto_value_t gpu_direct;
 } uct_ib_cache_config_t;
 
-extern ucs_config_global_list_entry_t uct_ib_config_table, uct_ib_cache_config_table;
+extern ucs_config_global_list_entry_t uct_rc_verbs_config_table, uct_rc_mlx5_config_table,
+    uct_dc_mlx5_config_table, uct_ib_cache_config_table;
 
 #endif

@@ -57,7 +57,7 @@ static int create_queues(uct_ib_iface_t *iface)
         !(init.recv_cq = datagrams->receive_cq = uct_ib_cq_create(&iface->port, NUM_RECEIVES)) ||
         !(init.send_cq = datagrams->send_cq =
               ibv_create_cq(device->context, NUM_SENDS, NULL, NULL, 0)) ||
-        !(datagrams->qp = uct_ib_qp_create(&iface->port, &init))) {
+        !(datagrams->qp = uct_ib_qp_create(&iface->port, device->pd, &init))) {
         return 0;
     }
     for (unsigned i = 0; i < NUM_RECEIVES; i++) {

@@ -48,13 +48,20 @@ int uct_ib_is_memlock_error(int error)
            (error == EPERM && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur == 0);
 }
 
+_Thread_local char uct_ib_firmware_error[96];
+
+const char *uct_ib_strerror(int error)
+{
+    return error == EREMOTEIO && uct_ib_firmware_error[0] ? uct_ib_firmware_error : strerror(error);
+}
+
 ucs_status_t uct_ib_fail(const char *name, const char *what)
 {
     static atomic_flag has_told_limit = ATOMIC_FLAG_INIT;
     int error = errno, is_limit = uct_ib_is_memlock_error(error);
     ucs_log_level_t level = is_limit ? uct_ib_error_once(&has_told_limit) : UCS_LOG_LEVEL_ERROR;
 
-    ucs_log(level, "%s: cannot %s: %m; %s", name, what,
+    ucs_log(level, "%s: cannot %s: %s; %s", name, what, uct_ib_strerror(error),
             is_limit          ? "raise the locked-memory limit, ulimit -l"
             : error == EMFILE ? "raise ulimit -n"
                               : "leave the port out with UCX_NET_DEVICES, or see dmesg");
@@ -209,7 +216,7 @@ static ucs_status_t find_or_open(const char *name, uct_md_h *md_p)
     if ((device = malloc(sizeof(*device))) == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
-    *device = (uct_ib_device_t){.super = {&uct_ib_component, (uint32_t)ucs_random_u64()},
+    *device = (uct_ib_device_t){.super = {&uct_ib_component, (uint32_t)ucs_random_u64() | 1},
                                 .users = 1,
                                 .pid = getpid(),
                                 .ifaces_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -293,5 +300,6 @@ static const uct_domain_ops_t domain_ops = {.list = list,
 
 struct uct_component uct_ib_component = {
     .name = "ib",
-    .transports = (const uct_transport_t *const[]){&uct_rc_verbs_transport, NULL},
+    .transports = (const uct_transport_t *const[]){&uct_rc_mlx5_transport, &uct_rc_verbs_transport,
+                                                   &uct_dc_mlx5_transport, NULL},
     .domains = &domain_ops};

@@ -19,6 +19,7 @@ typedef struct uct_ib_device {
     pid_t pid;
     ucs_list_link_t in_open;
 
+    atomic_int has_dc;     /* 1 or -1, once it has been tried */
     atomic_int has_failed; /* for good: completions may never come */
     pthread_mutex_t ifaces_lock;
     ucs_list_link_t ifaces; /* to wake when it fails */
@@ -40,7 +41,7 @@ typedef struct uct_ib_buffer {
     struct ibv_mr *mr;
 } uct_ib_buffer_t;
 
-extern const uct_transport_t uct_rc_verbs_transport;
+extern const uct_transport_t uct_rc_mlx5_transport, uct_rc_verbs_transport, uct_dc_mlx5_transport;
 
 static inline uct_ib_device_t *uct_ib_device(uct_md_h md)
 {
@@ -59,6 +60,10 @@ static inline ucs_log_level_t uct_ib_error_once(atomic_flag *has_told)
 
 /* The kernel gives ENOMEM past the locked-memory limit, but EPERM if that is 0. */
 int uct_ib_is_memlock_error(int error);
+
+/* What the firmware said of this thread's last command that left errno at EREMOTEIO. */
+extern _Thread_local char uct_ib_firmware_error[96];
+const char *uct_ib_strerror(int error);
 
 /* Says that a verbs call could not do `what`, by errno, and returns a status for that. */
 ucs_status_t uct_ib_fail(const char *name, const char *what);

@@ -13,7 +13,7 @@ static ucs_status_t try_options(const uct_ib_port_t *port, struct ibv_qp *qp, uc
     uct_ib_connection_t loop = {.remote_qpn = qp->qp_num, .reads = 1, .ece = *ece};
 
     uct_ib_path_find(port, &port->address, &loop.path);
-    if (!uct_ib_qp_to_rtr(qp, &loop)) {
+    if (!uct_ib_qp_to_rtr(qp, &loop, UCT_IB_RC_TO_RTR)) {
         ucs_error("%s refuses the ECE options 0x%08x: %m; set UCX_RC_ECE to auto or 0", port->name,
                   ece->options);
         return UCS_ERR_INVALID_PARAM;
@@ -29,7 +29,7 @@ ucs_status_t uct_ib_ece_choose(const uct_ib_port_t *port, struct ibv_cq *cq,
                                     .recv_cq = cq,
                                     .cap = {.max_send_wr = 1, .max_recv_wr = 1},
                                     .qp_type = IBV_QPT_RC};
-    struct ibv_qp *qp = uct_ib_qp_create(port, &init);
+    struct ibv_qp *qp = uct_ib_qp_create(port, port->device->pd, &init);
     int is_most = setting.parsed == UCS_ULUNITS_INF;
     ucs_status_t status = UCS_OK;
 

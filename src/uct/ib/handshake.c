@@ -1,7 +1,8 @@
 /*
  * Connecting two queue pairs: REQUEST, ANSWER, READY. The first two are repeated until the next
  * comes, and a repeated ANSWER gets another READY. When both ends call at once, the one with the
- * higher id answers. BYE ends a link sooner than time-outs would, and is not repeated.
+ * higher id answers. BYE ends a link sooner than time-outs would, and is not repeated; it also
+ * answers any packet about a link that is not there.
  */
 #include <uct/ib/iface.h>
 
@@ -9,39 +10,26 @@
 #include <ucs/sys/sys.h>
 #include <ucs/time/time.h>
 
-#include <errno.h>
-
 #define FIRST_REPEAT (10 * UCS_NSEC_PER_MSEC)
 #define LAST_REPEAT  UCS_NSEC_PER_SEC
 #define MIN_PATIENCE (2 * UCS_NSEC_PER_SEC)
 #define PSN_MASK     0xffffff
-#define MAX_READS    16
-
-static uint8_t own_reads(const uct_ib_iface_t *iface)
-{
-    const struct ibv_device_attr *attr = &iface->port.device->attr;
-
-    return ucs_min(ucs_min(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom), MAX_READS);
-}
 
 static uct_ib_packet_t make_packet(const uct_ib_link_t *link, uct_ib_packet_type_t type)
 {
     const uct_ib_iface_t *iface = uct_ib_iface(link);
 
     return (uct_ib_packet_t){.type = type,
-                             .qpn = link->qpn,
+
                              .from = iface->super.id,
                              .to = link->super.remote_id,
                              .from_serial = link->serial,
                              .to_serial = link->remote_serial,
-                             .beacon_address = (uintptr_t)iface->beacon.data,
-                             .beacon_key = iface->beacon.mr->rkey,
+                             .end = link->own,
                              .psn = link->connection.send_psn,
                              .ece = type == UCT_IB_PACKET_REQUEST ? iface->ece.offer
                                                                   : link->connection.ece,
-                             .contact = uct_ib_iface_contact(iface),
-                             .window = iface->window,
-                             .reads = own_reads(iface)};
+                             .contact = uct_ib_iface_contact(iface)};
 }
 
 static void say(uct_ib_link_t *link, uct_ib_packet_type_t type)
@@ -96,24 +84,10 @@ void uct_ib_handshake_repeat(void *arg)
     }
 }
 
-/* Passes on whether a step worked, and breaks the link if not. */
-static int check(uct_ib_link_t *link, int worked, const char *what)
-{
-    char cause[256];
-
-    if (!worked) {
-        snprintf(cause, sizeof(cause), "cannot %s a queue pair: %m; %s", what,
-                 errno == ENOMEM ? "raise the locked-memory limit, ulimit -l"
-                                 : "check UCX_NET_DEVICES and UCX_IB_GID_INDEX at both ends");
-        uct_ib_link_break(link, UCS_ERR_IO_ERROR, cause);
-    }
-    return worked;
-}
-
 static int create_qp(uct_ib_link_t *link)
 {
     link->connection.send_psn = ucs_random_u64() & PSN_MASK;
-    return check(link, uct_ib_iface(link)->ops->create(link), "create");
+    return uct_ib_link_check(link, uct_ib_iface(link)->ops->create(link), "create a queue pair");
 }
 
 static int connect_qp(uct_ib_link_t *link, const uct_ib_packet_t *packet)
@@ -123,17 +97,17 @@ static int connect_qp(uct_ib_link_t *link, const uct_ib_packet_t *packet)
 
     link->remote = packet->contact;
     link->remote_serial = packet->from_serial;
-    link->credits.left = packet->window;
-    link->beacon_address = packet->beacon_address;
-    link->beacon_key = packet->beacon_key;
+    link->peer = packet->end;
+    link->credits = link->peer.window;
+    link->header = link->peer.handle << UCT_IB_FRAME_HANDLE_SHIFT;
 
     uct_ib_path_find(&iface->port, &link->remote.port, &connection->path);
-    connection->remote_qpn = packet->qpn;
+    connection->remote_qpn = link->peer.qpn;
     connection->receive_psn = packet->psn & PSN_MASK;
-    connection->reads = ucs_min(own_reads(iface), packet->reads);
+    connection->reads = ucs_min(link->own.reads, link->peer.reads);
     connection->patience = iface->patience;
     connection->ece = uct_ib_ece_agree(iface->ece.offer, packet->ece);
-    return check(link, iface->ops->connect(link), "connect");
+    return uct_ib_link_check(link, iface->ops->connect(link), "connect a queue pair");
 }
 
 void uct_ib_connect(uct_link_t *base)
@@ -151,6 +125,11 @@ void uct_ib_connect(uct_link_t *base)
         }
     }
     ucs_async_unblock(base->iface->async);
+}
+
+void uct_ib_handshake_remind(uct_ib_link_t *link)
+{
+    say(link, UCT_IB_PACKET_READY);
 }
 
 void uct_ib_handshake_hang_up(uct_ib_link_t *link)
@@ -222,21 +201,21 @@ void uct_ib_handshake_receive(uct_ib_iface_t *iface, const uct_ib_packet_t *pack
     uct_ib_link_t *link =
         is_ours ? (uct_ib_link_t *)uct_link_find(&iface->super, packet->from) : NULL;
     int is_current = link != NULL && packet->to_serial == link->serial;
-    uct_ib_path_t path;
 
-    if (uct_ib_path_find(&iface->port, &packet->contact.port, &path) != NULL) {
+    if (uct_ib_contact_check(iface, &packet->contact) != NULL) {
         return;
     }
     if (packet->type == UCT_IB_PACKET_REQUEST && is_ours) {
         on_request(iface, link, packet);
     } else if (packet->type == UCT_IB_PACKET_ANSWER && is_current) {
         on_answer(link, packet);
-    } else if (packet->type == UCT_IB_PACKET_REQUEST || packet->type == UCT_IB_PACKET_ANSWER) {
-        turn_away(iface, packet);
+    } else if (packet->type == UCT_IB_PACKET_READY && is_current) {
+        if (link->state == UCT_IB_LINK_ANSWERED) {
+            uct_ib_link_set_state(link, UCT_IB_LINK_UP);
+        }
     } else if (packet->type == UCT_IB_PACKET_BYE && is_current) {
         on_bye(link, packet);
-    } else if (packet->type == UCT_IB_PACKET_READY && is_current &&
-               link->state == UCT_IB_LINK_ANSWERED) {
-        uct_ib_link_set_state(link, UCT_IB_LINK_UP);
+    } else if (packet->type >= UCT_IB_PACKET_REQUEST && packet->type <= UCT_IB_PACKET_READY) {
+        turn_away(iface, packet);
     }
 }

@@ -13,24 +13,26 @@
 #define PROBES_IN_INTERVAL 4
 #define IFACE_ADDRESS_SIZE (sizeof(uct_ib_contact_t) - sizeof(uct_ib_address_t))
 
-static void arm_probes(uct_ib_iface_t *iface)
+void uct_ib_iface_arm_probes(uct_ib_iface_t *iface)
 {
     if (iface->keepalive != UCS_TIME_INFINITY && !ucs_async_timer_is_armed(&iface->probe_timer)) {
         ucs_async_timer_arm(&iface->probe_timer, iface->keepalive / PROBES_IN_INTERVAL);
     }
 }
 
-/* The peer's device answers a probe, so a process that is only stopped stays connected. */
-static void probe_links(void *arg)
+static void call_progress(uct_ib_iface_t *iface)
+{
+    atomic_store(&iface->has_due, 1);
+    eventfd_write(iface->wake_fd, 1);
+}
+
+/* The owner posts without a lock, so it must post the probes too. */
+static void ask_for_probes(void *arg)
 {
     uct_ib_iface_t *iface = arg;
 
-    for (uct_link_t *link = iface->super.links; link != NULL; link = link->hh.next) {
-        if (((uct_ib_link_t *)link)->state == UCT_IB_LINK_UP) {
-            iface->ops->probe((uct_ib_link_t *)link);
-            arm_probes(iface);
-        }
-    }
+    iface->are_probes_due = 1;
+    call_progress(iface);
 }
 
 int uct_ib_iface_watch(uct_ib_iface_t *iface, int fd)
@@ -39,13 +41,12 @@ int uct_ib_iface_watch(uct_ib_iface_t *iface, int fd)
                      &(struct epoll_event){.events = EPOLLIN}) == 0;
 }
 
-ucs_status_t uct_ib_iface_init(uct_ib_iface_t *iface, const uct_ib_iface_ops_t *ops,
-                               const char *port, const uct_ib_config_t *config)
+static ucs_status_t init(uct_ib_iface_t *iface, const char *port, const uct_ib_config_t *config)
 {
     uct_ib_device_t *device = uct_ib_device(iface->super.md);
     ucs_async_context_t *async = iface->super.async;
 
-    iface->ops = ops;
+    iface->max_inline = UCT_IB_MAX_INLINE;
     iface->pid = getpid();
     iface->patience = uct_ib_patience(config);
     iface->keepalive = ucs_time_from_sec(ucs_max(config->keepalive, MIN_KEEPALIVE));
@@ -54,6 +55,8 @@ ucs_status_t uct_ib_iface_init(uct_ib_iface_t *iface, const uct_ib_iface_ops_t *
     iface->wake_fd = iface->event_fd = iface->repeat_timer.fd = iface->probe_timer.fd = -1;
     ucs_list_head_init(&iface->connecting);
     ucs_list_head_init(&iface->due);
+    ucs_list_head_init(&iface->starved);
+    ucs_list_head_init(&iface->waiting);
     ucs_list_head_init(&iface->in_device);
 
     ucs_status_t status = uct_ib_port_init(&iface->port, device, port, &config->path);
@@ -62,7 +65,8 @@ ucs_status_t uct_ib_iface_init(uct_ib_iface_t *iface, const uct_ib_iface_ops_t *
     }
     if ((iface->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
         (iface->event_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-        !uct_ib_iface_watch(iface, iface->wake_fd) ||
+        !uct_ib_iface_watch(iface, iface->wake_fd) || !uct_ib_handles_grow(&iface->handles) ||
+        !uct_ib_bounces_grow(&iface->bounces, device) ||
         !uct_ib_buffer_alloc(device, sizeof(uint64_t), IBV_ACCESS_REMOTE_READ, &iface->beacon)) {
         return uct_ib_fail(port, "open an interface");
     }
@@ -71,27 +75,57 @@ ucs_status_t uct_ib_iface_init(uct_ib_iface_t *iface, const uct_ib_iface_ops_t *
     pthread_mutex_unlock(&device->ifaces_lock);
     if ((status = ucs_async_timer_init(&iface->repeat_timer, uct_ib_handshake_repeat, iface,
                                        async)) != UCS_OK ||
-        (status = ucs_async_timer_init(&iface->probe_timer, probe_links, iface, async)) != UCS_OK ||
+        (status = ucs_async_timer_init(&iface->probe_timer, ask_for_probes, iface, async)) !=
+            UCS_OK ||
         (status = uct_ib_datagrams_open(iface)) != UCS_OK) {
         return status;
     }
     return uct_ib_ece_choose(&iface->port, iface->datagrams.send_cq, config->ece, &iface->ece);
 }
 
-void uct_ib_iface_cleanup(uct_ib_iface_t *iface)
+ucs_status_t uct_ib_iface_open(uct_base_iface_t *base, const uct_ib_iface_ops_t *ops,
+                               const char *port, const void *config,
+                               const uct_iface_params_t *params)
 {
-    uct_ib_device_t *device = uct_ib_device(iface->super.md);
+    uct_ib_iface_t *iface = (uct_ib_iface_t *)base;
 
+    iface->ops = ops;
+    iface->link_ops = ops->link_ops;
+    ucs_async_block(base->async);
+    ucs_status_t status = init(iface, port, config);
+    if (status != UCS_OK || (status = ops->open(iface, config, params)) != UCS_OK) {
+        uct_ib_close(base);
+    }
+    ucs_async_unblock(base->async);
+    return status;
+}
+
+/* Also undoes an open that failed. A forked child's commands would end its parent's queues. */
+void uct_ib_close(uct_base_iface_t *base)
+{
+    uct_ib_iface_t *iface = (uct_ib_iface_t *)base;
+    uct_ib_device_t *device = uct_ib_device(base->md);
+
+    if (iface->pid != getpid()) {
+        return;
+    }
+    uct_ib_stop(base);
+    ucs_async_block(base->async);
     pthread_mutex_lock(&device->ifaces_lock);
     ucs_list_del(&iface->in_device);
     pthread_mutex_unlock(&device->ifaces_lock);
-    while (iface->super.links != NULL) {
-        uct_link_close(iface->super.links);
+    while (base->links != NULL) {
+        uct_link_close(base->links);
     }
     uct_ib_datagrams_close(iface);
     ucs_async_timer_cleanup(&iface->repeat_timer);
     ucs_async_timer_cleanup(&iface->probe_timer);
+    iface->ops->close(iface);
+    ucs_async_unblock(base->async);
+
+    uct_ib_bounces_cleanup(&iface->bounces);
     uct_ib_buffer_free(&iface->beacon);
+    free(iface->handles.links);
     ucs_close_fd(&iface->event_fd);
     ucs_close_fd(&iface->wake_fd);
 }
@@ -111,26 +145,9 @@ void uct_ib_fail_ifaces(uct_ib_device_t *device)
     atomic_store(&device->has_failed, 1);
     pthread_mutex_lock(&device->ifaces_lock);
     ucs_list_for_each(iface, &device->ifaces, in_device) {
-        atomic_store(&iface->has_due, 1);
-        eventfd_write(iface->wake_fd, 1);
+        call_progress(iface);
     }
     pthread_mutex_unlock(&device->ifaces_lock);
-}
-
-/* The flag is cleared before the device is looked at, so that no failure is missed. */
-void uct_ib_iface_take_due(uct_ib_iface_t *iface, ucs_list_link_t *due)
-{
-    if (!atomic_load_explicit(&iface->has_due, memory_order_relaxed)) {
-        return;
-    }
-    atomic_store(&iface->has_due, 0);
-    if (atomic_load(&iface->port.device->has_failed)) {
-        for (uct_link_t *link = iface->super.links; link != NULL; link = link->hh.next) {
-            uct_ib_link_break((uct_ib_link_t *)link, UCS_ERR_IO_ERROR,
-                              "this device has failed; see dmesg");
-        }
-    }
-    ucs_list_splice_tail(due, &iface->due);
 }
 
 ucs_status_t uct_ib_event_fd(uct_base_iface_t *iface, int *fd_p)
@@ -190,7 +207,7 @@ void uct_ib_describe(const uct_base_iface_t *base, const uct_link_t *base_link, 
     }
     ucs_async_block(base->async);
     fprintf(stream, "#%24s: %s\n", "remote port", uct_ib_address_text(&link->remote.port, text));
-    if (link->remote_serial != 0) {
+    if (link->remote_serial != 0 && !(iface->kind & UCT_IB_KIND_DC)) {
         print_ece(stream, 24, "agreed ECE", link->connection.ece);
     }
     ucs_async_unblock(base->async);
@@ -198,7 +215,7 @@ void uct_ib_describe(const uct_base_iface_t *base, const uct_link_t *base_link, 
 
 uct_ib_contact_t uct_ib_iface_contact(const uct_ib_iface_t *iface)
 {
-    return (uct_ib_contact_t){iface->port.address, iface->datagrams.qp->qp_num,
+    return (uct_ib_contact_t){iface->port.address, iface->datagrams.qp->qp_num, iface->kind,
                               iface->super.md->id};
 }
 
@@ -210,101 +227,55 @@ void uct_ib_get_address(const uct_base_iface_t *iface, void *device, void *addre
     memcpy(address, (char *)&contact + sizeof(contact.port), IFACE_ADDRESS_SIZE);
 }
 
+const char *uct_ib_contact_check(const uct_ib_iface_t *iface, const uct_ib_contact_t *remote)
+{
+    const uct_ib_address_t *own = &iface->port.address;
+    uct_ib_path_t path;
+    const char *reason = uct_ib_path_find(&iface->port, &remote->port, &path);
+
+    if (reason != NULL) {
+        return reason;
+    }
+    if (remote->kind != iface->kind) {
+        return (remote->kind ^ iface->kind) == UCT_IB_KIND_MATCHES_TAGS
+                   ? "only one end offloads tags (UCX_RC_TM_ENABLE, UCP_FEATURE_TAG)"
+                   : "its address is of another transport";
+    }
+    /* An initiator and a target are set up once, for all their peers. */
+    if ((iface->kind & UCT_IB_KIND_DC) &&
+        (remote->port.mtu != own->mtu || remote->port.wants_grh != own->wants_grh)) {
+        return "DC needs the same MTU and UCX_IB_IS_GLOBAL at both ends";
+    }
+    return NULL;
+}
+
+static uct_ib_contact_t parse(const uct_base_iface_t *iface, const uct_link_address_t *address)
+{
+    uct_ib_contact_t remote = {.kind = ((const uct_ib_iface_t *)iface)->kind};
+
+    memcpy(&remote.port, address->device, sizeof(remote.port));
+    if (address->iface != NULL) {
+        memcpy((char *)&remote + sizeof(remote.port), address->iface, IFACE_ADDRESS_SIZE);
+    }
+    return remote;
+}
+
 const char *uct_ib_why_unreachable(const uct_base_iface_t *iface, const uct_link_address_t *address)
 {
-    uct_ib_path_t path;
-
     if (address->device_length < sizeof(uct_ib_address_t) ||
         (address->iface != NULL && address->iface_length < IFACE_ADDRESS_SIZE)) {
         return "its address is malformed";
     }
-    return uct_ib_path_find(&((const uct_ib_iface_t *)iface)->port, address->device, &path);
-}
 
-uct_ib_link_t *uct_ib_link_new(uct_ib_iface_t *iface, uint64_t id, const uct_ib_contact_t *remote)
-{
-    uct_ib_link_t *link = calloc(1, iface->ops->link_size);
-
-    if (link == NULL ||
-        uct_link_add(&link->super, iface->ops->link_ops, &iface->super, id) != UCS_OK) {
-        free(link);
-        return NULL;
-    }
-    link->super.remote_domain = remote->domain;
-    link->remote = *remote;
-    link->serial = ++iface->serial;
-    ucs_list_head_init(&link->in_connecting);
-    ucs_list_head_init(&link->in_due);
-    iface->ops->init(link);
-    return link;
+    uct_ib_contact_t remote = parse(iface, address);
+    return uct_ib_contact_check((const uct_ib_iface_t *)iface, &remote);
 }
 
 ucs_status_t uct_ib_link_create(uct_base_iface_t *iface, const uct_link_address_t *address,
                                 uct_link_t **link_p)
 {
-    uct_ib_contact_t remote;
+    uct_ib_contact_t remote = parse(iface, address);
 
-    memcpy(&remote.port, address->device, sizeof(remote.port));
-    memcpy((char *)&remote + sizeof(remote.port), address->iface, IFACE_ADDRESS_SIZE);
     *link_p = (uct_link_t *)uct_ib_link_new((uct_ib_iface_t *)iface, address->id, &remote);
     return *link_p ? UCS_OK : UCS_ERR_NO_MEMORY;
-}
-
-void uct_ib_link_free(uct_ib_link_t *link)
-{
-    uct_ib_handshake_hang_up(link);
-    ucs_list_del(&link->in_connecting);
-    ucs_list_del(&link->in_due);
-    free(link->reason);
-    free(link);
-}
-
-void uct_ib_link_make_due(uct_ib_link_t *link)
-{
-    if (ucs_list_is_empty(&link->in_due)) {
-        ucs_list_add_tail(&uct_ib_iface(link)->due, &link->in_due);
-        atomic_store(&uct_ib_iface(link)->has_due, 1);
-    }
-}
-
-void uct_ib_link_set_state(uct_ib_link_t *link, uct_ib_link_state_t state)
-{
-    link->state = state;
-    ucs_list_del_init(&link->in_connecting);
-    if (state >= UCT_IB_LINK_UP) {
-        uct_ib_route_drop(&link->route);
-        uct_ib_link_make_due(link);
-        eventfd_write(uct_ib_iface(link)->wake_fd, 1);
-        arm_probes(uct_ib_iface(link));
-    }
-}
-
-void uct_ib_link_break(uct_ib_link_t *link, ucs_status_t status, const char *cause)
-{
-    char text[UCT_IB_ADDRESS_TEXT];
-
-    if (link->state == UCT_IB_LINK_BROKEN) {
-        return;
-    }
-    if (cause != NULL &&
-        asprintf(&link->reason, "%s: %s the peer at %s: %s", uct_ib_iface(link)->port.name,
-                 link->state == UCT_IB_LINK_UP ? "lost" : "cannot connect to",
-                 uct_ib_address_text(&link->remote.port, text), cause) < 0) {
-        link->reason = NULL;
-    }
-    link->status = status;
-    uct_ib_link_set_state(link, UCT_IB_LINK_BROKEN);
-}
-
-int uct_ib_is_connected(uct_link_t *link)
-{
-    ucs_async_block(link->iface->async);
-    int is_up = ((uct_ib_link_t *)link)->state == UCT_IB_LINK_UP;
-    ucs_async_unblock(link->iface->async);
-    return is_up;
-}
-
-uint64_t *uct_ib_beacon(uct_link_t *link)
-{
-    return (uint64_t *)((uct_ib_iface_t *)link->iface)->beacon.data;
 }

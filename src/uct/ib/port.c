@@ -190,6 +190,11 @@ ucs_status_t uct_ib_port_init(uct_ib_port_t *port, uct_ib_device_t *device, cons
     return UCS_OK;
 }
 
+int uct_ib_address_is_ipv4(const uct_ib_address_t *address)
+{
+    return address->network == UCT_IB_NETWORK_ROCE_V2 && is_ipv4(address->gid);
+}
+
 static const char *why_no_path(const uct_ib_address_t *own, const uct_ib_address_t *remote)
 {
     if (remote->network < UCT_IB_NETWORK_INFINIBAND || remote->network > UCT_IB_NETWORK_ROCE_V2 ||
@@ -203,7 +208,7 @@ static const char *why_no_path(const uct_ib_address_t *own, const uct_ib_address
         !((remote->pkey | own->pkey) & FULL_MEMBER)) {
         return "its port is in another partition, or neither is a full member (UCX_IB_PKEY)";
     }
-    if (own->network == UCT_IB_NETWORK_ROCE_V2 && is_ipv4(own->gid) != is_ipv4(remote->gid)) {
+    if (uct_ib_address_is_ipv4(own) != uct_ib_address_is_ipv4(remote)) {
         return "its GID is of another IP version (UCX_IB_GID_INDEX)";
     }
     if (!own->wants_grh && !remote->wants_grh &&

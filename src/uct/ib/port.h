@@ -51,6 +51,8 @@ ucs_status_t uct_ib_port_init(uct_ib_port_t *port, uct_ib_device_t *device, cons
 const char *uct_ib_path_find(const uct_ib_port_t *port, const uct_ib_address_t *remote,
                              uct_ib_path_t *path);
 
+int uct_ib_address_is_ipv4(const uct_ib_address_t *address);
+
 /* As in "LID 17" or "GID ::ffff:10.0.0.1". Returns text. */
 #define UCT_IB_ADDRESS_TEXT 56
 char *uct_ib_address_text(const uct_ib_address_t *address, char text[UCT_IB_ADDRESS_TEXT]);

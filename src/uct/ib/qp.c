@@ -1,6 +1,7 @@
 #include <uct/ib/qp.h>
 
 #include <ucs/sys/math.h>
+#include <uct/ib/frame.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -41,21 +42,24 @@ int uct_ib_qp_move(struct ibv_qp *qp, enum ibv_qp_state state, int mask)
     return modify(qp, &(struct ibv_qp_attr){.qp_state = state}, mask);
 }
 
-/* Its queues are pinned too, so the cache gives way to them at the locked-memory limit. */
-static struct ibv_qp *create(uct_ib_device_t *device, struct ibv_qp_init_attr *init)
+unsigned uct_ib_receive_queue_length(const uct_ib_device_t *device, const uct_ib_config_t *config)
 {
-    struct ibv_qp *qp = ibv_create_qp(device->pd, init);
+    return ucs_min(ucs_max(config->rx_queue_length, 2u * UCT_IB_MIN_WINDOW),
+                   (unsigned)device->attr.max_srq_wr);
+}
 
-    if (qp != NULL || errno != ENOMEM) {
-        return qp;
+int uct_ib_make_way(uct_ib_device_t *device)
+{
+    if (errno != ENOMEM) {
+        return 0;
     }
     pthread_mutex_lock(&device->cache.lock);
     uct_ib_cache_clear(device);
     pthread_mutex_unlock(&device->cache.lock);
-    return ibv_create_qp(device->pd, init);
+    return 1;
 }
 
-struct ibv_qp *uct_ib_qp_create(const uct_ib_port_t *port, struct ibv_qp_init_attr *init)
+int uct_ib_qp_to_init(struct ibv_qp *qp, const uct_ib_port_t *port, int mask)
 {
     int atomic = port->device->attr.atomic_cap == IBV_ATOMIC_NONE ? 0 : IBV_ACCESS_REMOTE_ATOMIC;
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT,
@@ -64,10 +68,20 @@ struct ibv_qp *uct_ib_qp_create(const uct_ib_port_t *port, struct ibv_qp_init_at
                                    IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | atomic,
                                .pkey_index = port->pkey_index,
                                .port_num = port->number};
-    int mask = init->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
-    struct ibv_qp *qp = create(port->device, init);
 
-    if (qp != NULL && !modify(qp, &attr, mask | IBV_QP_PKEY_INDEX | IBV_QP_PORT)) {
+    return modify(qp, &attr, mask | IBV_QP_PKEY_INDEX | IBV_QP_PORT);
+}
+
+struct ibv_qp *uct_ib_qp_create(const uct_ib_port_t *port, struct ibv_pd *pd,
+                                struct ibv_qp_init_attr *init)
+{
+    int mask = init->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
+    struct ibv_qp *qp = ibv_create_qp(pd, init);
+
+    if (qp == NULL && uct_ib_make_way(port->device)) {
+        qp = ibv_create_qp(pd, init);
+    }
+    if (qp != NULL && !uct_ib_qp_to_init(qp, port, mask)) {
         int error = errno;
 
         ibv_destroy_qp(qp);
@@ -85,7 +99,7 @@ uct_ib_ece_t uct_ib_qp_query_ece(struct ibv_qp *qp)
                                         : (uct_ib_ece_t){0, 0};
 }
 
-int uct_ib_qp_to_rtr(struct ibv_qp *qp, uct_ib_connection_t *connection)
+int uct_ib_qp_to_rtr(struct ibv_qp *qp, uct_ib_connection_t *connection, int mask)
 {
     struct ibv_ece ece = {connection->ece.vendor, connection->ece.options, 0};
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RTR,
@@ -97,9 +111,7 @@ int uct_ib_qp_to_rtr(struct ibv_qp *qp, uct_ib_connection_t *connection)
                                .min_rnr_timer = connection->patience.rnr_timer};
 
     if ((ece.options != 0 && (errno = ibv_set_ece(qp, &ece)) != 0) ||
-        !modify(qp, &attr,
-                IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                    IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)) {
+        !modify(qp, &attr, IBV_QP_AV | IBV_QP_PATH_MTU | mask)) {
         return 0;
     }
     if (ece.options != 0) {
@@ -122,14 +134,23 @@ int uct_ib_qp_to_rts(struct ibv_qp *qp, const uct_ib_connection_t *connection)
                       IBV_QP_RNR_RETRY);
 }
 
-struct ibv_cq *uct_ib_cq_create(const uct_ib_port_t *port, unsigned length)
+struct ibv_comp_channel *uct_ib_channel_create(const uct_ib_port_t *port)
 {
     struct ibv_comp_channel *channel = ibv_create_comp_channel(port->device->context);
+
+    if (channel != NULL) {
+        fcntl(channel->fd, F_SETFL, O_NONBLOCK);
+    }
+    return channel;
+}
+
+struct ibv_cq *uct_ib_cq_create(const uct_ib_port_t *port, unsigned length)
+{
+    struct ibv_comp_channel *channel = uct_ib_channel_create(port);
     struct ibv_cq *cq = NULL;
 
     if (channel != NULL &&
-        (fcntl(channel->fd, F_SETFL, O_NONBLOCK) != 0 ||
-         (cq = ibv_create_cq(port->device->context, (int)length, NULL, channel, 0)) == NULL)) {
+        (cq = ibv_create_cq(port->device->context, (int)length, NULL, channel, 0)) == NULL) {
         int error = errno;
 
         ibv_destroy_comp_channel(channel);
@@ -148,13 +169,20 @@ void uct_ib_cq_destroy(struct ibv_cq *cq)
     }
 }
 
-void uct_ib_cq_rearm(struct ibv_cq *cq)
+unsigned uct_ib_cq_take_events(struct ibv_cq *cq)
 {
     struct ibv_cq *from;
+    unsigned count = 0;
     void *context;
 
-    while (ibv_get_cq_event(cq->channel, &from, &context) == 0) {
+    for (; ibv_get_cq_event(cq->channel, &from, &context) == 0; count++) {
         ibv_ack_cq_events(from, 1);
     }
+    return count;
+}
+
+void uct_ib_cq_rearm(struct ibv_cq *cq)
+{
+    uct_ib_cq_take_events(cq);
     ibv_req_notify_cq(cq, 0);
 }

@@ -120,7 +120,7 @@ static ucs_status_t open_iface(uct_base_iface_t *base, const char *devices, cons
 
     iface->epoll_fd = iface->wake_fd = iface->acceptor.fd = -1;
     iface->flush_timer.fd = iface->agent.timer.fd = -1;
-    iface->usec = uct_tcp_ticks_per_usec();
+    iface->usec = ucs_ticks_per_usec();
     iface->keepalive = config->keepalive > MIN_KEEPALIVE ? config->keepalive : MIN_KEEPALIVE;
     iface->pid = getpid();
     iface->address.token = ucs_random_u64();

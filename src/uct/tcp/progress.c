@@ -206,7 +206,7 @@ static UCS_F_NOINLINE unsigned work(uct_tcp_iface_t *iface, uint64_t now, int wa
         flush_replies(iface);
     }
 
-    now = uct_tcp_ticks();
+    now = ucs_ticks();
     if (received > 0) {
         iface->active_until = now + ACTIVE_TIME * iface->usec;
     }
@@ -224,7 +224,7 @@ unsigned uct_tcp_progress(void *arg)
         return 0;
     }
 
-    uint64_t now = uct_tcp_ticks();
+    uint64_t now = ucs_ticks();
     int was_away = now - atomic_load_explicit(&iface->progress_at, memory_order_relaxed) >
                    TIGHT_LOOP_GAP * iface->usec;
 

@@ -311,7 +311,7 @@ static int is_in_burst(uct_tcp_link_t *link)
     uct_tcp_iface_t *iface = uct_tcp_iface(link);
     uint64_t previous = link->tx.last_at;
 
-    link->tx.last_at = uct_tcp_ticks();
+    link->tx.last_at = ucs_ticks();
     return atomic_load_explicit(&iface->batching, memory_order_relaxed) ||
            (previous > atomic_load_explicit(&iface->progress_at, memory_order_relaxed) &&
             link->tx.last_at - previous < BURST_GAP_US * iface->usec);
@@ -351,7 +351,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t submit(uct_tcp_link_t *link, unsigned id
         status = send_now(link, record);
     } else if (!should_stage(link, id, size)) {
         status = send_through(link, record, 0);
-        link->tx.last_at = uct_tcp_ticks();
+        link->tx.last_at = ucs_ticks();
     } else if (link->state != UCT_TCP_LINK_BROKEN) {
         char *room = extend_stage(link, size);
 

@@ -5,6 +5,7 @@
 #ifndef UCT_TCP_H
 #define UCT_TCP_H
 
+#include <ucs/time/ticks.h>
 #include <uct/base/iface.h>
 #include <uct/tcp/dialog.h>
 #include <uct/tcp/host.h>
@@ -71,7 +72,7 @@ typedef struct uct_tcp_link {
 typedef struct uct_tcp_iface {
     uct_base_iface_t super;
 
-    /* Times are in uct_tcp_ticks(). */
+    /* Times are in ucs_ticks(). */
     atomic_uint num_live; /* links that are no longer idle */
     atomic_int has_work;  /* staged or due may not be empty */
     _Atomic uint64_t progress_at;
@@ -110,36 +111,6 @@ extern ucs_config_global_list_entry_t uct_tcp_config_table;
 static inline uct_tcp_iface_t *uct_tcp_iface(const uct_tcp_link_t *link)
 {
     return (uct_tcp_iface_t *)link->super.iface;
-}
-
-/* A clock for pacing, at a third of the cost of ucs_get_time(). Its rate need only be roughly
- * right. */
-static inline uint64_t uct_tcp_ticks(void)
-{
-#if defined(__x86_64__)
-    return __builtin_ia32_rdtsc();
-#elif defined(__aarch64__)
-    uint64_t ticks;
-
-    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
-    return ticks;
-#else
-    return ucs_get_time();
-#endif
-}
-
-static inline uint64_t uct_tcp_ticks_per_usec(void)
-{
-#if defined(__x86_64__)
-    return 2500;
-#elif defined(__aarch64__)
-    uint64_t hertz;
-
-    __asm__("mrs %0, cntfrq_el0" : "=r"(hertz));
-    return hertz / 1000000 + 1;
-#else
-    return UCS_NSEC_PER_USEC;
-#endif
 }
 
 /* connect.c; all with the async context held. */

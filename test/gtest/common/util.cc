@@ -150,6 +150,12 @@ void set_env(const char *name, const char *value)
     setenv(name, value, 1);
 }
 
+void choose_devx_for(bool is_receiver)
+{
+    if (getenv("TERN_MIXED_DEVX"))
+        set_env("UCX_IB_MLX5_DEVX", is_receiver ? "no" : "yes");
+}
+
 void restore_env()
 {
     for (; !saved_env.empty(); saved_env.pop_back()) {

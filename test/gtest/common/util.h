@@ -84,6 +84,8 @@ private:
 // Sets a variable until the end of the running test.
 void set_env(const char *name, const char *value);
 void restore_env();
+// With TERN_MIXED_DEVX set, has the next end made by verbs if it is a receiver, or else by DEVX.
+void choose_devx_for(bool is_receiver);
 // True if the variable has the value. Otherwise runs this test in a new process where it has.
 bool rerun_with(const char *name, const char *value);
 

@@ -7,9 +7,12 @@ void PrintTo(const Path &path, std::ostream *stream)
     *stream << path.name;
 }
 
-static bool has_rdma_device()
+static bool has_device_for(const Path &path)
 {
-    return access("/dev/infiniband/uverbs0", F_OK) == 0;
+    return access("/dev/infiniband/uverbs0", F_OK) == 0 &&
+           (std::string(path.name) == "rc" || access("/sys/module/mlx5_ib", F_OK) == 0 ||
+            access("/sys/class/infiniband/mlx5_0", F_OK) == 0 ||
+            access("/sys/class/infiniband/mlx5_bond_0", F_OK) == 0);
 }
 
 testing::internal::ParamGenerator<Path> paths(const std::string &names)
@@ -18,11 +21,15 @@ testing::internal::ParamGenerator<Path> paths(const std::string &names)
         {"self", "self", true, false},      {"shm", "shm", true, false},
         {"shm_nocma", "shm", false, false}, {"tcp", "tcp", true, false},
         {"veth", "tcp", true, true},        {"tcp_and_shm", "tcp,shm", true, false},
-        {"rc", "rc_verbs", true, false}};
+        {"rc", "rc_verbs", true, false},    {"rc_x", "rc_mlx5", true, false},
+        {"dc_x", "dc_mlx5", true, false}};
+    const auto is_named = [&](const std::string &name) {
+        return (" " + names + " ").find(" " + name + " ") != std::string::npos;
+    };
     std::vector<Path> chosen;
     for (const Path &path : known)
-        if ((" " + names + " ").find(std::string(" ") + path.name + " ") != std::string::npos &&
-            (!path.is_rdma() || has_rdma_device()))
+        if (path.is_rdma() ? (is_named("rc") || is_named(path.name)) && has_device_for(path)
+                           : is_named(path.name))
             chosen.push_back(path);
     return testing::ValuesIn(chosen);
 }
@@ -100,11 +107,13 @@ void UcpTest::stop()
 
 Peer &UcpTest::add_sender()
 {
+    choose_devx_for(false);
     return peers.emplace_back(GetParam().veth ? Host::Left : Host::Home, options);
 }
 
 Peer &UcpTest::add_receiver()
 {
+    choose_devx_for(true);
     return peers.emplace_back(GetParam().veth ? Host::Right : Host::Home, options);
 }
 

@@ -164,13 +164,14 @@ struct Path {
 
     bool is_rdma() const
     {
-        return std::string(tls) == "rc_verbs";
+        return std::string(tls) == "rc_verbs" || std::string(tls) == "rc_mlx5" ||
+               std::string(tls) == "dc_mlx5";
     }
 };
 void PrintTo(const Path &path, std::ostream *stream);
 
 // For INSTANTIATE_TEST_SUITE_P: paths by name, from "self shm shm_nocma tcp veth tcp_and_shm rc".
-// The last is left out where there is no RDMA device.
+// The last stands for rc, rc_x and dc_x, as far as there is a device for them.
 testing::internal::ParamGenerator<Path> paths(const std::string &names);
 testing::internal::ParamGenerator<Path> all_paths();
 testing::internal::ParamGenerator<Path> two_worker_paths();

@@ -161,9 +161,9 @@ TEST_P(Listener, TheConnectionCarriesEverythingOnTheBestTransport)
     expect_same(got, sent);
     expect_same(region.bytes(), sent);
     for (Peer *peer : {a, b})
-        expect_text(transports_of(peer->ep()), std::string(GetParam().tls) == "tcp" ? "tcp "
-                                               : GetParam().is_rdma()               ? "rc_verbs "
-                                                                                    : "shm ");
+        expect_text(transports_of(peer->ep()), std::string(GetParam().tls) == "tcp,shm"
+                                                   ? "shm "
+                                                   : GetParam().tls + std::string(" "));
 }
 
 TEST_P(Listener, TheReplyEndpointIsTheAcceptedOne)

@@ -169,6 +169,7 @@ void UctTest::TearDown()
 
 Side &UctTest::add_side()
 {
+    choose_devx_for(sides.size() == 1);
     return sides.emplace_back(GetParam(), headroom);
 }
 

@@ -59,6 +59,8 @@ enum {
     UCT_MLX5_CQE_STRIDE_INDEX_OFFSET = 20, /* of a big-endian 16-bit number */
 };
 
+#define UCT_MLX5_CQE_PACKET_FILLER 0x80000000u /* only uses a buffer up */
+
 /* Follows ibv_rvh in a rendezvous request on DC: the target from which to read. */
 typedef struct {
     __be32 sl_dct;
