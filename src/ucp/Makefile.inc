@@ -36,6 +36,8 @@ src_ucp_libucp_la_SOURCES = \
     src/ucp/dt/iter.h \
     src/ucp/dt/stage.c \
     src/ucp/dt/stage.h \
+    src/ucp/proto/backlog.c \
+    src/ucp/proto/backlog.h \
     src/ucp/proto/copy.c \
     src/ucp/proto/inflow.c \
     src/ucp/proto/inflow.h \

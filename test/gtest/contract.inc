@@ -16,6 +16,7 @@ test_gtest_ucp_tests_LDADD = test/gtest/libcommon.la src/uct/cuda/libdriver.la \
 test_gtest_ucp_tests_LDFLAGS = $(AM_LDFLAGS) -Wl,--export-dynamic-symbol=ibv_reg_mr_iova2
 test_gtest_ucp_tests_SOURCES = \
     test/gtest/ucp/am.cc \
+    test/gtest/ucp/backlog.cc \
     test/gtest/ucp/chaos.cc \
     test/gtest/ucp/close.cc \
     test/gtest/ucp/context.cc \

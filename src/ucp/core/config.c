@@ -19,6 +19,10 @@ static ucs_config_field_t fields[] = {
      "From this size, a tagged or active message waits with its sender until the\n"
      "receiver has a place for it.",
      offsetof(ucp_options_t, rendezvous), UCS_CONFIG_TYPE_SCOPED_MEMUNITS},
+    {"UNEXPECTED_LIMIT", "256m",
+     "How much tagged and stream data a worker keeps for receives that are not yet posted.\n"
+     "Past it, senders hold their data. auto and inf mean no limit.",
+     offsetof(ucp_options_t, backlog_limit), UCS_CONFIG_TYPE_MEMUNITS},
     {"MAX_RNDV_RAILS", "2", "How many RDMA ports may share a large message; at most 4 do.",
      offsetof(ucp_options_t, max_rails), UCS_CONFIG_TYPE_UINT},
     {"NUM_EPS", "auto",

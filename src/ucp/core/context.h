@@ -13,6 +13,7 @@ typedef struct ucp_options {
     ucs_config_allow_list_t transports;
     ucs_config_allow_list_t net_devices;
     ucs_config_scoped_size_t rendezvous;
+    size_t backlog_limit;
     unsigned max_rails;
     unsigned long num_eps;
     int memtype_copy;
@@ -47,6 +48,7 @@ typedef struct ucp_context {
     ucp_request_cleanup_callback_t request_cleanup;
     int is_shared;
     ucs_config_scoped_size_t rendezvous;
+    size_t backlog_limit;
     unsigned max_rails;
     int expects_crowd;
     uint64_t memory_types;

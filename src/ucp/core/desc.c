@@ -2,6 +2,8 @@
 
 #include <ucs/sys/math.h>
 
+#define POOL_LENGTH 16384 /* a pool never shrinks */
+
 ucs_status_t ucp_desc_pool_init(ucp_worker_t *worker)
 {
     ucs_mpool_params_t params;
@@ -9,6 +11,7 @@ ucs_status_t ucp_desc_pool_init(ucp_worker_t *worker)
     ucs_mpool_params_reset(&params);
     params.elem_size = sizeof(ucp_desc_t) + UCP_DESC_SMALL;
     params.align_offset = sizeof(ucp_desc_t);
+    params.max_elems = POOL_LENGTH;
     params.name = "received messages";
     return ucs_mpool_init(&params, &worker->small_descs);
 }
@@ -28,7 +31,7 @@ ucp_desc_t *ucp_desc_allocate(size_t size, size_t alignment)
     size_t padding = ucs_align_up_pow2(first, alignment) - first;
     ucp_desc_t *desc = (ucp_desc_t *)(memory + padding);
     desc->padding = padding;
-    return desc;
+    return ucp_desc_init(desc, size, UCP_DESC_OF_HEAP);
 }
 
 void ucp_desc_free_all(ucs_list_link_t *list)

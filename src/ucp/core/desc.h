@@ -15,6 +15,12 @@ enum {
     UCP_DESC_TAKEN = UCS_BIT(3) /* received or released within its handler */
 };
 
+typedef enum {
+    UCP_DESC_OF_POOL,
+    UCP_DESC_OF_BACKLOG,
+    UCP_DESC_OF_HEAP
+} ucp_desc_origin_t;
+
 typedef struct ucp_recv_desc {
     union {
         ucp_tag_arrived_t arrived;
@@ -28,10 +34,30 @@ typedef struct ucp_recv_desc {
     uint64_t sync;    /* the sender's request that waits for this to be received */
     uint32_t padding; /* bytes of its allocation before it */
     uint8_t flags;
-    uint8_t is_pooled;
+    uint8_t origin;
     uint8_t is_removed;  /* a tagged message, by a probe */
     ucs_status_t status; /* an error if it was cut off */
 } ucp_desc_t;
+
+static UCS_F_ALWAYS_INLINE ucp_desc_t *ucp_desc_init(ucp_desc_t *desc, size_t size,
+                                                     ucp_desc_origin_t origin)
+{
+    desc->length = size;
+    desc->peer = NULL;
+    desc->sync = UCP_ID_NONE;
+    desc->flags = 0;
+    desc->origin = origin;
+    desc->status = UCS_OK;
+    return desc;
+}
+
+/* NULL if it is too large, or the pool is used up. */
+static UCS_F_ALWAYS_INLINE ucp_desc_t *ucp_desc_from_pool(ucp_worker_t *worker, size_t size)
+{
+    ucp_desc_t *desc = size <= UCP_DESC_SMALL ? ucs_mpool_get_inline(&worker->small_descs) : NULL;
+
+    return ucs_likely(desc != NULL) ? ucp_desc_init(desc, size, UCP_DESC_OF_POOL) : NULL;
+}
 
 ucp_desc_t *ucp_desc_allocate(size_t size, size_t alignment);
 
@@ -39,30 +65,24 @@ ucp_desc_t *ucp_desc_allocate(size_t size, size_t alignment);
 static UCS_F_ALWAYS_INLINE ucp_desc_t *ucp_desc_new(ucp_worker_t *worker, size_t size,
                                                     size_t alignment)
 {
-    int is_pooled = size <= UCP_DESC_SMALL && alignment <= UCS_SYS_CACHE_LINE_SIZE;
     ucp_desc_t *desc =
-        is_pooled ? ucs_mpool_get_inline(&worker->small_descs) : ucp_desc_allocate(size, alignment);
+        alignment <= UCS_SYS_CACHE_LINE_SIZE ? ucp_desc_from_pool(worker, size) : NULL;
 
-    if (ucs_likely(desc != NULL)) {
-        desc->length = size;
-        desc->peer = NULL;
-        desc->sync = UCP_ID_NONE;
-        desc->flags = 0;
-        desc->is_pooled = is_pooled;
-        desc->status = UCS_OK;
-    }
-    return desc;
+    return ucs_likely(desc != NULL) ? desc : ucp_desc_allocate(size, alignment);
 }
 
 void ucp_peer_put(ucp_peer_t *peer);
+void ucp_backlog_free(ucp_desc_t *desc);
 
 static UCS_F_ALWAYS_INLINE void ucp_desc_free(ucp_desc_t *desc)
 {
     if (ucs_unlikely(desc->peer != NULL)) {
         ucp_peer_put(desc->peer);
     }
-    if (desc->is_pooled) {
+    if (desc->origin == UCP_DESC_OF_POOL) {
         ucs_mpool_put_inline(desc);
+    } else if (desc->origin == UCP_DESC_OF_BACKLOG) {
+        ucp_backlog_free(desc);
     } else {
         free((char *)desc - desc->padding);
     }

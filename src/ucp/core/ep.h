@@ -38,6 +38,8 @@ struct ucp_ep {
         ucs_list_link_t receives;
         ucs_list_link_t data;
         ucs_list_link_t in_ready;
+        uint8_t is_held; /* by the receiver's backlog */
+        uint8_t holds_sender;
     } stream;
 
     ucp_err_handler_t err_handler;

@@ -6,13 +6,13 @@
 
 #include <stdlib.h>
 
-#define NUM_REQUEST_LISTS 5
+#define NUM_REQUEST_LISTS 6
 
 /* Flushes come last, since how they end depends on whether anything before them was lost. */
 static ucs_list_link_t *request_list(ucp_peer_t *peer, unsigned i)
 {
     ucs_list_link_t *lists[NUM_REQUEST_LISTS] = {&peer->waiting, &peer->reads, &peer->staged,
-                                                 &peer->queue, &peer->flushes};
+                                                 &peer->held,    &peer->queue, &peer->flushes};
 
     return lists[i];
 }
@@ -164,7 +164,7 @@ void ucp_peer_disown(ucp_peer_t *peer, ucp_ep_t *ep, ucs_status_t status)
 
     /* What is left may be smaller than what the link refused, or may have waited for these. */
     ucp_flush_check(peer);
-    ucp_send_resume(peer);
+    ucp_send_retry_held(peer);
 }
 
 static int is_users_data(const ucp_request_t *req)

@@ -26,9 +26,13 @@ struct ucp_peer {
     ucs_list_link_t staged;  /* taken, but not yet gone */
     ucs_list_link_t waiting; /* for an answer, a pull or an offer's data */
     ucs_list_link_t reads;   /* gets and fetches, in the order of their answers */
+    ucs_list_link_t held;    /* sends of streams that are held, and the flushes behind them */
     ucs_list_link_t flushes;
     int is_staging;
     uint64_t drains; /* how often the link has emptied its stage */
+
+    uint8_t is_held;      /* by its backlog, so our tagged messages go as offers */
+    uint8_t holds_sender; /* the reverse */
 
     uint64_t reads_sent;
     uint64_t writes_sent;

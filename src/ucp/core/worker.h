@@ -60,6 +60,10 @@ typedef struct ucp_worker {
     ucp_ids_t request_ids;
     uint32_t request_generation;
 
+    size_t backlog; /* bytes; see proto/backlog.h */
+    size_t backlog_peak;
+    int holds_senders;
+
     ucp_ep_t *eps_by_connection;
     ucs_list_link_t peers;
     int has_rejected_peers;

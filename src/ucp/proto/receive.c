@@ -1,5 +1,6 @@
 /* Parses each record from a link, and hands it to its protocol. */
 #include <ucp/am/am.h>
+#include <ucp/proto/backlog.h>
 #include <ucp/proto/rails.h>
 #include <ucp/proto/rendezvous.h>
 #include <ucp/rma/rma.h>
@@ -67,7 +68,8 @@ static void (*const handlers[UCP_KIND_LAST])(ucp_peer_t *, const ucp_message_t *
     [UCP_KIND_ANSWER] = on_answer,
     [UCP_KIND_HELP] = ucp_copy_on_help,
     [UCP_KIND_ACK] = ucp_flush_on_ack,
-    [UCP_KIND_CLOSE] = ucp_ep_on_close};
+    [UCP_KIND_CLOSE] = ucp_ep_on_close,
+    [UCP_KIND_HOLD] = ucp_backlog_on_hold};
 
 static UCS_F_ALWAYS_INLINE int parse(unsigned id, char *data, size_t length, ucp_message_t *message)
 {

@@ -39,6 +39,9 @@ static unsigned choose_form(const ucp_peer_t *peer, const ucp_request_t *req)
     if (req->kind >= UCP_KIND_GET) {
         return UCP_FORM_WHOLE;
     }
+    if (ucs_unlikely(peer->is_held) && req->kind <= UCP_KIND_SYNC) {
+        return UCP_FORM_OFFER;
+    }
     if (req->kind <= UCP_KIND_AM_REPLY && !(req->flags & UCP_REQUEST_EAGER) &&
         ((req->flags & UCP_REQUEST_RENDEZVOUS) || req->iter.length >= rendezvous)) {
         return UCP_FORM_OFFER;
@@ -171,12 +174,21 @@ static int has_fragments(const ucp_request_t *req)
            ucp_dt_iter_left(&req->iter) > 0;
 }
 
+static int is_held(const ucp_peer_t *peer, const ucp_request_t *req)
+{
+    if (req->kind == UCP_KIND_FLUSH) {
+        return !ucs_list_is_empty(&peer->held);
+    }
+    return req->kind == UCP_KIND_STREAM && !(req->flags & UCP_REQUEST_STARTED) && req->ep != NULL &&
+           req->ep->stream.is_held;
+}
+
 /* Returns what the link said of the last record, or why the request cannot go on. */
 static ucs_status_t transmit(ucp_peer_t *peer, ucp_request_t *req)
 {
     ucs_status_t status = UCS_OK;
 
-    if (req->kind == UCP_KIND_FLUSH) {
+    if (req->kind == UCP_KIND_FLUSH || is_held(peer, req)) {
         return UCS_OK;
     }
     if ((req->flags & UCP_REQUEST_GUARDED) &&
@@ -201,7 +213,7 @@ static ucs_status_t transmit(ucp_peer_t *peer, ucp_request_t *req)
     return status;
 }
 
-/* The request is in no list, and its last record is sent. */
+/* The request is in no list, and its last record is sent, unless it is held. */
 static void retire(ucp_peer_t *peer, ucp_request_t *req, ucs_status_t status)
 {
     ucs_list_head_init(&req->link);
@@ -212,6 +224,9 @@ static void retire(ucp_peer_t *peer, ucp_request_t *req, ucs_status_t status)
                             status);
         }
         ucp_peer_end_request(req, status);
+    } else if (ucs_unlikely(is_held(peer, req))) {
+        ucs_list_add_tail(&peer->held, &req->link);
+        ucp_peer_unsettle(peer);
     } else if (req->kind == UCP_KIND_FLUSH) {
         ucp_flush_await(peer, req);
     } else if (req->flags & UCP_REQUEST_AWAITS) {
@@ -261,9 +276,24 @@ void ucp_send_resume(ucp_peer_t *peer)
         ucs_list_del(&req->link);
         retire(peer, req, status);
     }
-    if (peer->link != NULL) {
+    if (peer->link != NULL && !peer->is_held) {
         peer->direct_below = ucs_min(peer->lane->limits.whole + 1, peer->lane->limits.rendezvous);
     }
+}
+
+void ucp_send_retry_held(ucp_peer_t *peer)
+{
+    ucs_list_link_t *next = peer->queue.next;
+
+    if (!ucs_list_is_empty(&peer->held)) {
+        if (next != &peer->queue &&
+            (ucs_container_of(next, ucp_request_t, link)->flags & UCP_REQUEST_STARTED)) {
+            next = next->next;
+        }
+        ucs_list_splice_tail(next, &peer->held);
+        peer->direct_below = 0;
+    }
+    ucp_send_resume(peer);
 }
 
 void ucp_send_on_writable(uct_link_t *link)

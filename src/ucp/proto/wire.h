@@ -32,6 +32,7 @@ typedef enum {
     UCP_KIND_HELP,
     UCP_KIND_ACK,
     UCP_KIND_CLOSE,
+    UCP_KIND_HOLD,
     UCP_KIND_FENCE, /* has no header either */
     UCP_KIND_LAST,
 
@@ -133,6 +134,14 @@ typedef struct {
     uint64_t connection;
 } ucp_close_t;
 
+/* Starts or ends a hold on a stream, or on all tagged messages. */
+typedef struct {
+    uint64_t connection;
+    uint64_t is_held;
+} ucp_hold_t;
+
+#define UCP_HOLD_TAGGED UINT64_MAX
+
 /* A link's board. The end that has it as board_out is the inviter, the offerer and the initiator.
  */
 typedef struct {
@@ -166,7 +175,8 @@ static UCS_F_ALWAYS_INLINE size_t ucp_header_size(ucp_kind_t kind)
         [UCP_KIND_ANSWER] = sizeof(ucp_answer_t),
         [UCP_KIND_HELP] = sizeof(ucp_help_t),
         [UCP_KIND_ACK] = sizeof(ucp_ack_t),
-        [UCP_KIND_CLOSE] = sizeof(ucp_close_t)};
+        [UCP_KIND_CLOSE] = sizeof(ucp_close_t),
+        [UCP_KIND_HOLD] = sizeof(ucp_hold_t)};
 
     return sizes[kind];
 }
@@ -181,6 +191,7 @@ typedef union {
     ucp_answer_t answer;
     ucp_ack_t ack;
     ucp_close_t close;
+    ucp_hold_t hold;
 } ucp_header_t;
 
 /* A status from a peer may be any number. */

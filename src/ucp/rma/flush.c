@@ -21,7 +21,7 @@ static int has_new_refusal(const ucp_peer_t *peer)
 static UCS_F_ALWAYS_INLINE int is_settled(ucp_peer_t *peer)
 {
     return ucs_list_is_empty(&peer->queue) && ucs_list_is_empty(&peer->reads) &&
-           !peer->is_staging &&
+           ucs_list_is_empty(&peer->held) && !peer->is_staging &&
            (peer->acked.served == peer->writes_sent ||
             ucp_flush_writes_are_served(peer, peer->writes_sent));
 }

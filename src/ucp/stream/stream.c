@@ -1,10 +1,10 @@
 /*
- * Byte streams. They are always eager, since a sender may wait for its send before the other side
+ * Byte streams. They never go as offers, since a sender may wait for its send before the other side
  * posts anything. An endpoint has waiting receives or waiting data, never both.
  */
 #include <ucp/stream/stream.h>
 
-#include <ucp/core/desc.h>
+#include <ucp/proto/backlog.h>
 #include <ucp/proto/send.h>
 
 #define WAIT_FOR_ALL SIZE_MAX
@@ -46,6 +46,9 @@ void ucp_stream_note_ready(ucp_ep_t *ep)
 {
     if (ucs_list_is_empty(&ep->stream.data) || (ep->flags & UCP_EP_CLOSING)) {
         ucs_list_del_init(&ep->stream.in_ready);
+        if (ucs_unlikely(ep->stream.holds_sender)) {
+            ucp_backlog_release_stream(ep);
+        }
     } else if (ep->flags & UCP_EP_USER) {
         ucp_list_join_once(&ep->worker->ready_streams, &ep->stream.in_ready);
     }
@@ -59,7 +62,7 @@ void ucp_stream_discard(ucp_ep_t *ep)
 
 static void keep(ucp_peer_t *peer, ucp_ep_t *ep, const void *data, size_t length)
 {
-    ucp_desc_t *desc = ucp_desc_new(ep->worker, length, 1);
+    ucp_desc_t *desc = ucp_backlog_add(peer, ep, length);
 
     if (desc == NULL) {
         ucp_peer_reject(peer, UCS_ERR_NO_MEMORY);
@@ -160,8 +163,11 @@ ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *buffer, size_t cou
         return UCS_STATUS_PTR(ucp_refuse_feature(UCP_FEATURE_STREAM));
     }
     ucp_worker_lock(worker);
-    ucs_status_ptr_t result = ucp_send_direct(ep, UCP_KIND_STREAM, &ep->remote_connection,
-                                              sizeof(ep->remote_connection), buffer, count, param);
+    ucs_status_ptr_t result =
+        ucs_unlikely(ep->stream.is_held)
+            ? UCP_SEND_DECLINED
+            : ucp_send_direct(ep, UCP_KIND_STREAM, &ep->remote_connection,
+                              sizeof(ep->remote_connection), buffer, count, param);
     if (ucs_unlikely(result == UCP_SEND_DECLINED)) {
         result = send_by_request(ep, buffer, count, param);
     }
@@ -189,6 +195,7 @@ static void take_waiting(ucp_ep_t *ep, ucp_request_t *req, size_t limit)
         ucp_desc_t *desc = ucs_list_head(&ep->stream.data, ucp_desc_t, link);
 
         desc->consumed +=
+            // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): one that was freed has left the list
             ucp_dt_iter_unpack(&req->iter, (char *)(desc + 1) + desc->consumed,
                                ucs_min(desc->length - desc->consumed, limit - req->iter.offset));
         if (desc->consumed == desc->length) {

@@ -1,7 +1,7 @@
 /* Tagged messages meet their receives, whichever comes first. */
 #include <ucp/tag/tag.h>
 
-#include <ucp/core/desc.h>
+#include <ucp/proto/backlog.h>
 #include <ucp/proto/rendezvous.h>
 
 /* The receive has all the data that it will get. */
@@ -52,7 +52,7 @@ static void keep_unexpected(ucp_peer_t *peer, const ucp_message_t *message, ucp_
                             uint64_t sync)
 {
     ucp_desc_t *desc =
-        ucp_desc_new(peer->worker, message->offer ? sizeof(ucp_offer_t) : message->length, 1);
+        ucp_backlog_add(peer, NULL, message->offer ? sizeof(ucp_offer_t) : message->length);
 
     if (ucs_unlikely(desc == NULL)) {
         ucp_peer_reject(peer, UCS_ERR_NO_MEMORY);

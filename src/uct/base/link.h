@@ -44,7 +44,8 @@ typedef struct uct_link_ops {
      * will arrive with no further call (a device needs the process to live on), UCS_INPROGRESS if
      * it is only staged, and UCS_ERR_NO_RESOURCE if it was not taken. Either of the last two is
      * followed by writable() or failed(). There is no other result: a broken link shows in
-     * progress.
+     * progress. A client that sends megabytes while records wait for it is refused until it
+     * progresses, so that a peer can always tell it to stop.
      */
     ucs_status_t (*send)(uct_link_t *link, unsigned id, const void *header, size_t header_length,
                          const void *payload, size_t length);

@@ -12,6 +12,7 @@
 #define TRIAL_INTERVAL 64               /* bulk copies from one comparison to the next */
 #define DISTANT_VOTES  4
 #define TAKE_AHEAD     1024
+#define MAX_UNPOLLED   (4 * UCS_MBYTE)
 #define IDLE_TIME      UCS_NSEC_PER_SEC
 
 void uct_shm_ring_doorbell(uct_shm_link_t *link)
@@ -82,6 +83,7 @@ static void grow(uct_shm_link_t *link)
 static void wrap(uct_shm_link_t *link, size_t tail)
 {
     publish(link, UCT_SHM_ID_WRAP, 0, 0);
+    link->tx.unpolled += link->tx.head;
     link->tx.head = 0;
     link->tx.end = ucs_min(tail, (size_t)link->tx.limit) - UCT_SHM_ALIGN;
     link->tx.wrapped_at = ucs_get_time();
@@ -183,15 +185,29 @@ int uct_shm_make_room(uct_shm_link_t *link, size_t size)
     return 1;
 }
 
+static int must_listen(uct_shm_link_t *link)
+{
+    const uct_shm_iface_t *iface = uct_shm_iface(link);
+
+    if (link->tx.polls != iface->polls) {
+        link->tx.polls = iface->polls;
+        link->tx.unpolled = 0;
+    }
+    return link->tx.unpolled > MAX_UNPOLLED &&
+           (atomic_load(&iface->header->doorbell) != 0 ||
+            (link->rx.slot != NULL && uct_shm_has_record(link)));
+}
+
 static UCS_F_NOINLINE int find_room(uct_shm_link_t *link, size_t size)
 {
     uct_shm_iface_t *iface = uct_shm_iface(link);
+    int may_send = !must_listen(link);
 
-    if (uct_shm_make_room(link, size)) {
+    if (may_send && uct_shm_make_room(link, size)) {
         return 1;
     }
     /* Another thread may have gone to sleep before there was anything to send. */
-    if (iface->wakeup_fd >= 0) {
+    if (may_send && iface->wakeup_fd >= 0) {
         atomic_fetch_or(&iface->header->awaits, UCT_SHM_AWAITS_ROOM);
         atomic_thread_fence(memory_order_seq_cst);
         if (uct_shm_make_room(link, size)) {

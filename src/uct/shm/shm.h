@@ -28,6 +28,8 @@ typedef struct uct_shm_link {
         int votes; /* for going past the cache */
         ucs_time_t cached_cost;
         ucs_time_t wrapped_at;
+        size_t unpolled;     /* bytes of laps that ended */
+        unsigned polls;      /* since the interface had polled this often */
         uint64_t idle_stamp; /* the next stamp, as it was at idle_since */
         ucs_time_t idle_since;
         int has_grown; /* and still has pages to give back */

@@ -143,9 +143,15 @@ static int identify(const uct_tcp_dialog_t *dialog, const uct_tcp_iface_t *iface
 
 static void adopt(uct_tcp_link_t *link, uct_tcp_dialog_t *dialog)
 {
+    int error = dialog->error; /* of our last word, for which the peer would go on waiting */
     int fd = uct_tcp_dialog_release(dialog);
 
-    uct_tcp_link_attach(link, fd, fd);
+    if (error == 0) {
+        uct_tcp_link_attach(link, fd, fd);
+    } else {
+        uct_tcp_socket_close(&fd);
+        uct_tcp_link_break(link, error);
+    }
 }
 
 /* Returns 0 if the answer gives us the connection, or else an errno value. */

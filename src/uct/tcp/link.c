@@ -124,6 +124,7 @@ void uct_tcp_link_attach(uct_tcp_link_t *link, int tx_fd, int rx_fd)
 
 void uct_tcp_link_break(uct_tcp_link_t *link, int error)
 {
+    uct_tcp_dial_free(link); /* or it would come up later, without what was staged */
     uct_tcp_drop_stage(link);
     uct_tcp_link_set_state(link, UCT_TCP_LINK_BROKEN);
     link->error = error;
@@ -199,8 +200,9 @@ void uct_tcp_link_fail(uct_tcp_link_t *link, int error)
         uct_tcp_dial_explain(link, reason, sizeof(reason));
     } else {
         /* The kernel tells an error once, so a send may have had it. */
-        status = explain(link, link->error && error == ECONNRESET ? link->error : error, reason,
-                         sizeof(reason));
+        int is_effect = link->error != 0 && (error == ECONNRESET || link->rx.fd < 0);
+
+        status = explain(link, is_effect ? link->error : error, reason, sizeof(reason));
     }
     uct_tcp_drop_stage(link);
     link->state = UCT_TCP_LINK_BROKEN;

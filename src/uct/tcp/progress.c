@@ -129,6 +129,7 @@ static unsigned report(uct_tcp_iface_t *iface, uct_tcp_link_t *link)
                       ucs_list_is_empty(&link->tx.staged);
 
     link->tx.owed &= !is_writable;
+    link->tx.is_deaf = 0;
     if (state == UCT_TCP_LINK_UNREACHED) {
         link->state = UCT_TCP_LINK_BROKEN;
     }

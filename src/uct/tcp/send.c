@@ -21,6 +21,7 @@
 #define ALIGNED_SIZE 2048 /* from here, the payload's alignment shows in the kernel's copy */
 #define ALIGNMENT    64
 #define BURST_GAP_US 30
+#define CHECK_BYTES  (1024 * 1024l)
 #define URGENT_TIME  UCS_NSEC_PER_SEC
 #define FLUSH_TIME   UCS_NSEC_PER_MSEC
 
@@ -127,13 +128,33 @@ static void on_drained(uct_tcp_link_t *link)
     }
 }
 
+static UCS_F_NOINLINE void check_listening(uct_tcp_link_t *link)
+{
+    uint64_t progress_at = atomic_load(&uct_tcp_iface(link)->progress_at);
+    int unread = 0;
+
+    if (progress_at == link->tx.progress_at && ioctl(link->rx.fd, SIOCINQ, &unread) == 0 &&
+        unread > 0) {
+        link->tx.is_deaf = 1;
+        uct_tcp_make_due(link);
+    }
+    link->tx.progress_at = progress_at;
+    link->tx.until_check = CHECK_BYTES;
+}
+
 /* Turns the result of a send into the bytes that the socket took. Errors break the link. */
 static size_t taken(uct_tcp_link_t *link, ssize_t result)
 {
-    if (ucs_unlikely(result < 0 && errno != EAGAIN)) {
-        uct_tcp_link_break(link, errno);
+    if (ucs_unlikely(result < 0)) {
+        if (errno != EAGAIN) {
+            uct_tcp_link_break(link, errno);
+        }
+        return 0;
     }
-    return ucs_max(result, 0);
+    if (ucs_unlikely((link->tx.until_check -= result) < 0)) {
+        check_listening(link);
+    }
+    return result;
 }
 
 /*
@@ -336,8 +357,11 @@ static int admits(uct_tcp_link_t *link, size_t length)
         }
         link->tx.full |= link->tx.stage.end > 0 && link->tx.stage.end + length > BATCH_SIZE;
     }
-    link->tx.owed |= link->tx.full;
-    return !link->tx.full;
+    if (ucs_unlikely(link->tx.full || link->tx.is_deaf)) {
+        link->tx.owed = 1;
+        return 0;
+    }
+    return 1;
 }
 
 /* Takes a record that was admitted. */

@@ -49,11 +49,14 @@ typedef struct uct_tcp_link {
     struct {
         int fd;
         uint8_t full;      /* refuses records until the stage has drained */
+        uint8_t is_deaf;   /* or until the next progress */
         uint8_t owed;      /* writable() must follow */
         uint8_t urgent;    /* the stage has a record without UCT_LINK_MORE */
         uint8_t delegated; /* the service thread waits for room in the socket */
         uint8_t lowered;   /* and for nothing less than an empty one */
         uint64_t last_at;
+        ssize_t until_check;  /* bytes to send before asking whether the owner still listens, */
+        uint64_t progress_at; /* which is the interface's at the last such check */
         uct_tcp_stage_t stage;
         ucs_list_link_t staged;
         ucs_list_link_t due;
