@@ -85,5 +85,5 @@ check reads UCX_RNDV_THRESH '8k ' '(intra:8K,inter:)?8K'
 check reads UCX_RNDV_THRESH 1.5M '(intra:1536K,inter:)?1536K'
 check reads UCX_RNDV_THRESH intra:8k,inter:auto intra:8K,inter:auto
 check reads UCX_KEEPALIVE_INTERVAL 5sec "5000000\.00us"
-check reads UCX_RC_ECE 0x30000002 0x30000002
+check prints '^UCX_RC_VERBS_ECE=0x30000002$' env UCX_RC_ECE=0x30000002 ucx_info -c
 check reads UCX_MAX_RNDV_RAILS 3 3

@@ -150,6 +150,47 @@ check refuses 'holds no test' "${alone[@]}" -b /dev/null
 check refuses 'No such file' "${alone[@]}" -b missing
 check refuses 'small names no test' "${alone[@]}" -b sizes
 
+both=(ucx_perftest --local -n 100 -w 10)
+check prints "$final_row" "${both[@]}" -V -t tag_lat
+UCX_TLS=tcp check prints "$final_row" "${both[@]}" -V -t ucp_get -s 70001
+check refuses 'self/memory cannot reach' "${both[@]}" -t am_lat -x self
+check refuses 'leave out the server' "${both[@]}" -t tag_lat 127.0.0.1
+printf 'a --json\n' >whole
+check refuses 'whole line 1: .*whole run' "${both[@]}" -b whole
+
+# usage: sweeps 'SIZE...' OPTION...
+sweeps() {
+    run "${both[@]}" -V --time 0 "${@:2}" &&
+        [[ $(awk -F '[ ,]+' '$2 == 100 {print $1}' out | xargs) == "$1" ]]
+}
+check sweeps '0 1 2 4 5' -t tag_lat --sweep 0:5
+check sweeps '65536 131072' -t ucp_put_bw --sweep 64k:128k -v
+check sweeps '4 8' -t ucp_fadd --sweep 2:16
+check sweeps 'tag/8 tag/16 am/8 am/16' -b tests --sweep 8:16
+check prints '^1048576 +[1-9]' ucx_perftest -l -t tag_bw --sweep 1m:1m -n 0
+check prints '^Final: +100( +[0-9.]+){9}$' "${both[@]}" -t tag_lat --tails
+check prints ',overall_mr,p99_lat,p99_9_lat$' "${both[@]}" -t tag_lat --tails -v
+
+# usage: json_holds EXPRESSION COMMAND...; in the expression, `rows` is the list of objects.
+json_holds() {
+    run "${@:2}" && python3 -c "import json; rows = list(map(json.loads, open('out'))); assert $1"
+}
+check json_holds '[(r["test"], r["size"]) for r in rows] == [("tag_bw", 8), ("tag_bw", 16)]' \
+    "${alone[@]}" -t tag_bw --sweep 8:16 --json
+check json_holds '[r["name"] for r in rows] == ["small", "\"a,b\""] and rows[0]["description"]' \
+    "${both[@]}" -t tag_bw -b sizes -X --json
+check json_holds 'abs(rows[0]["usec"]["mean"] * rows[0]["bytes_per_second"] / 1024e6 - 1) < 0.01' \
+    "${both[@]}" -t tag_lat -s 1k --json
+
+# On a clock that the test sets, 1 of 50 round trips takes 200 us, 1 of 500 takes 2,000, the rest 20.
+tails_are_exact() {
+    "${CC:-cc}" -D_GNU_SOURCE -shared -fPIC "$here/clock.c" -o clock.so &&
+        json_holds 'all(abs(rows[0]["usec"][k] / v - 1) < 0.005
+                        for k, v in {"p50": 10, "p99": 100, "p99_9": 1000}.items())' \
+            env LD_PRELOAD=./clock.so "${both[@]}" -t tag_lat -n 5000 -w 0 --json
+}
+check tails_are_exact
+
 while IFS='|' read -r pattern options; do
     read -ra words <<<"$options"
     check refuses "$pattern" "${alone[@]}" -t tag_lat "${words[@]}"
@@ -176,6 +217,12 @@ GPU|-T 2:2
 -K is for .*MAD|-K mlx5_0:1
 -g is for .*daemon|--daemon-local 127.0.0.1
 leave out the server|127.0.0.1
+--local in two|--local
+first and the last size|--sweep 8
+--sweep 'big'|--sweep 8:big
+smaller size first|--sweep 1m:8
+leave out -s|--sweep 8:64 -s 8
+choose one|-v --json
 stride|-s 64 -i 32
 4 or 8 bytes|-t ucp_add -s 16
 at least 1 byte|-t ucp_get -s 0
@@ -188,6 +235,7 @@ no device matches -x 'rc'|-t am_lat -x rc
 change -s or -D|-t am_lat -x shm -s 64m
 END
 check refuses 'choose a test' ucx_perftest 127.0.0.1
+check refuses 'choose a test' ucx_perftest --local --sweep 8:64
 check refuses 'cannot connect to 127.0.0.1:13337' ucx_perftest -t tag_lat 127.0.0.1
 check both_refuse 'tcp/lo lacks put short' -t put_lat -x tcp
 check both_refuse 'tcp/lo lacks this 64-bit atomic' -t fadd -x tcp

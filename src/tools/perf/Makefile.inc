@@ -7,10 +7,11 @@ src_tools_common_libtools_la_SOURCES = \
 TOOL_LIBS = src/tools/common/libtools.la src/ucp/libucp.la src/uct/libuct.la src/ucs/libucs.la
 
 noinst_LTLIBRARIES += src/tools/perf/libperf.la
-src_tools_perf_libperf_la_LIBADD = src/uct/cuda/libdriver.la
+src_tools_perf_libperf_la_LIBADD = src/uct/cuda/libdriver.la -lm
 src_tools_perf_libperf_la_SOURCES = \
     src/tools/perf/cuda.c \
     src/tools/perf/cuda.h \
+    src/tools/perf/json.c \
     src/tools/perf/memory.c \
     src/tools/perf/memory.h \
     src/tools/perf/meter.c \

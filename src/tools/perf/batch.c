@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define MAX_LINE  16384
 #define MAX_WORDS 256
@@ -101,6 +102,20 @@ perf_batch_t perf_batch_read(const char *path)
     }
     fclose(file);
     return batch;
+}
+
+perf_batch_t perf_batch_of_sizes(size_t first, size_t last)
+{
+    perf_batch_t batch = {0};
+    char text[64];
+
+    for (size_t size = first;; size = MIN(MAX(2 * size, 1), last)) {
+        snprintf(text, sizeof(text), "%zu -s %zu", size, size);
+        add_line(&batch, "--sweep", batch.num_lines + 1, text);
+        if (size == last) {
+            return batch;
+        }
+    }
 }
 
 void perf_batch_free(perf_batch_t *batch)

@@ -41,6 +41,9 @@ static perf_rte_t join_peer(const perf_options_t *options)
     if (options->loopback) {
         return perf_rte_loopback();
     }
+    if (options->local) {
+        return perf_rte_fork();
+    }
 #ifdef HAVE_MPI
     perf_rte_t rte;
     if (options->server == NULL && perf_rte_mpi(&rte)) {
@@ -57,6 +60,9 @@ static void run_test(session_t *session, const perf_params_t *params, const char
     if (perf_run(params, &session->rte, &session->options.report, &refusal)) {
         session->finished++;
         return;
+    }
+    if (session->options.local && session->rte.role == PERF_SERVER) {
+        return; /* the client says the same, on the same terminal */
     }
     if (!*name) {
         name = params->test < PERF_NUM_TESTS ? perf_tests[params->test].name : "the test";
@@ -109,11 +115,14 @@ static void prepare_client(session_t *session)
 {
     const perf_options_t *options = &session->options;
 
-    if (options->params.test == PERF_NO_TEST && options->report.num_files == 0) {
+    if (options->params.test == PERF_NO_TEST &&
+        options->report.num_files == options->report.sweep) {
         cli_fatal("choose a test with -t, or a batch file with -b; see -h");
     }
     for (unsigned i = 0; i < options->report.num_files; i++) {
-        session->batches[i] = perf_batch_read(options->report.files[i]);
+        session->batches[i] = options->report.sweep && i == options->report.num_files - 1
+                                  ? perf_batch_of_sizes(options->sweep_first, options->sweep_last)
+                                  : perf_batch_read(options->report.files[i]);
     }
 }
 
@@ -122,7 +131,8 @@ static void lead_server(session_t *session)
     const perf_report_t *report = &session->options.report;
     perf_params_t params = session->options.params;
 
-    if (session->rte.describes_tests && params.test != PERF_NO_TEST) {
+    if (session->rte.describes_tests && params.test != PERF_NO_TEST && !report->json &&
+        !report->sweep) {
         perf_params_t shown = params;
 
         perf_params_complete(&shown);
@@ -132,9 +142,6 @@ static void lead_server(session_t *session)
     run_batches(session, 0, &params);
     session->rte.send(&perf_default_params, sizeof(perf_default_params));
 
-    for (unsigned i = 0; i < report->num_files; i++) {
-        perf_batch_free(&session->batches[i]);
-    }
     if (report->num_files > 0 && session->refused > 0) {
         cli_error("%u of %u tests could not run", session->refused,
                   session->refused + session->finished);
@@ -152,7 +159,7 @@ int main(int argc, char **argv)
     }
 
     /* A client finds its mistakes before it uses a server up; an MPI rank learns its role late. */
-    bool known_client = options->server || options->loopback;
+    bool known_client = options->server || options->loopback || options->local;
     if (known_client) {
         prepare_client(&session);
     }
@@ -166,5 +173,8 @@ int main(int argc, char **argv)
         lead_server(&session);
     }
     session.rte.close();
+    for (unsigned i = 0; i < options->report.num_files; i++) {
+        perf_batch_free(&session.batches[i]);
+    }
     return session.finished > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,7 +1,6 @@
 #include <tools/perf/meter.h>
 
-#include <stdlib.h>
-#include <string.h>
+#include <math.h>
 #include <sys/param.h>
 #include <time.h>
 
@@ -9,6 +8,8 @@
 
 /* A sample spans about this long or more, which keeps the clock's own cost near 1%. */
 #define SAMPLE_SECONDS 2e-6
+
+#define LOWEST_OCTAVE (-33)
 
 double perf_now(void)
 {
@@ -54,11 +55,28 @@ void perf_meter_end_round(perf_meter_t *meter)
     meter->iterations = meter->round_end;
 }
 
+static int bucket_of(double seconds)
+{
+    int octave;
+    double fraction = frexp(MAX(seconds, ldexp(0.5, LOWEST_OCTAVE)), &octave);
+
+    return MIN((octave - LOWEST_OCTAVE) * PERF_METER_STEPS +
+                   (int)((2 * fraction - 1) * PERF_METER_STEPS),
+               PERF_METER_BUCKETS - 1);
+}
+
+static double middle_of(int bucket)
+{
+    return ldexp(0.5 + (bucket % PERF_METER_STEPS + 0.5) / (2 * PERF_METER_STEPS),
+                 bucket / PERF_METER_STEPS + LOWEST_OCTAVE);
+}
+
 void perf_meter_sample(perf_meter_t *meter)
 {
     double span = advance(meter);
 
-    meter->samples[meter->num_samples++ % PERF_METER_SAMPLES] = (float)span / (float)meter->stride;
+    meter->buckets[bucket_of(span / (double)meter->stride)] += meter->stride;
+    meter->sampled += meter->stride;
     meter->iterations += meter->stride;
     if (span < SAMPLE_SECONDS && !meter->setup.round_trips) {
         meter->stride *= 2;
@@ -78,19 +96,19 @@ void perf_meter_sample(perf_meter_t *meter)
     }
 }
 
-static int compare_samples(const void *a, const void *b)
+/* The least time that this share of the iterations did not exceed. */
+static double percentile(const perf_meter_t *meter, double rank)
 {
-    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
-}
+    double wanted = MAX(1, (double)meter->sampled * (rank / 100));
+    uint64_t seen = 0;
 
-static double percentile(const perf_meter_t *meter)
-{
-    size_t count = MAX(1, MIN(meter->num_samples, PERF_METER_SAMPLES));
-    float sorted[PERF_METER_SAMPLES];
-
-    memcpy(sorted, meter->samples, sizeof(sorted));
-    qsort(sorted, count, sizeof(sorted[0]), compare_samples);
-    return sorted[(size_t)((double)(count - 1) * meter->setup.percentile_rank / 100)];
+    for (int bucket = 0; bucket < PERF_METER_BUCKETS; bucket++) {
+        seen += meter->buckets[bucket];
+        if ((double)seen >= wanted) {
+            return middle_of(bucket);
+        }
+    }
+    return 0;
 }
 
 perf_result_t perf_meter_result(const perf_meter_t *meter)
@@ -103,10 +121,29 @@ perf_result_t perf_meter_result(const perf_meter_t *meter)
     return (perf_result_t){
         .iterations = meter->iterations,
         .message_size = meter->setup.message_size,
-        .percentile = percentile(meter) / messages,
+        .percentile = percentile(meter, meter->setup.percentile_rank) / messages,
+        .p50 = percentile(meter, 50) / messages,
+        .p99 = percentile(meter, 99) / messages,
+        .p99_9 = percentile(meter, 99.9) / messages,
         .recent_latency = recent,
         .overall_latency = overall,
         .recent_rate = 1 / recent,
         .overall_rate = 1 / overall,
     };
+}
+
+perf_result_t perf_result_total(const perf_result_t *results, unsigned threads)
+{
+    perf_result_t total = {.iterations = results->iterations,
+                           .message_size = results->message_size};
+
+    for (const perf_result_t *result = results; result < results + threads; result++) {
+        total.overall_latency += result->overall_latency / threads;
+        total.overall_rate += result->overall_rate;
+        total.percentile = MAX(total.percentile, result->percentile);
+        total.p50 = MAX(total.p50, result->p50);
+        total.p99 = MAX(total.p99, result->p99);
+        total.p99_9 = MAX(total.p99_9, result->p99_9);
+    }
+    return total;
 }

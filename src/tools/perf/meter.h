@@ -6,14 +6,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The percentile is taken over this many of the latest samples. */
-#define PERF_METER_SAMPLES 2048
+/* Times are counted in buckets under 1% wide, from a fraction of a nanosecond to hours. */
+#define PERF_METER_OCTAVES 48
+#define PERF_METER_STEPS   128 /* in each octave */
+#define PERF_METER_BUCKETS (PERF_METER_OCTAVES * PERF_METER_STEPS)
 
 /* Seconds for each message, and messages in each second. */
 typedef struct {
     uint64_t iterations;
     size_t message_size;
-    double percentile;
+    double percentile; /* of the rank that was asked for */
+    double p50, p99, p99_9;
     double recent_latency; /* since the last periodic report */
     double overall_latency;
     double recent_rate;
@@ -39,8 +42,8 @@ typedef struct {
     uint64_t reported_iterations;
     double reported_elapsed;
     perf_meter_setup_t setup;
-    uint64_t num_samples;
-    float samples[PERF_METER_SAMPLES];
+    uint64_t sampled; /* the sum of the buckets */
+    uint64_t buckets[PERF_METER_BUCKETS];
 } perf_meter_t;
 
 double perf_now(void);
@@ -50,6 +53,9 @@ void perf_meter_start_round(perf_meter_t *meter, uint64_t iterations);
 void perf_meter_end_round(perf_meter_t *meter);
 void perf_meter_sample(perf_meter_t *meter);
 perf_result_t perf_meter_result(const perf_meter_t *meter);
+
+/* The threads' mean latency, the sum of their rates and their worst percentiles; nothing recent. */
+perf_result_t perf_result_total(const perf_result_t *results, unsigned threads);
 
 /* Called once in each iteration. */
 static inline void perf_meter_tick(perf_meter_t *meter)

@@ -8,10 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DEFAULT_PORT 13337
+#define DEFAULT_PORT  13337
+#define SWEEP_SECONDS 0.5 /* for each size; -n alone would let the large ones take hours */
 
 enum {
-    OPTION_TIME = 256
+    OPTION_TIME = 256,
+    OPTION_SWEEP,
+    OPTION_JSON,
+    OPTION_TAILS,
+    OPTION_LOCAL
 };
 
 static const char short_options[] =
@@ -20,6 +25,10 @@ static const char short_options[] =
 static const struct option long_options[] = {
     {"verify", no_argument, NULL, 'V'},
     {"time", required_argument, NULL, OPTION_TIME},
+    {"sweep", required_argument, NULL, OPTION_SWEEP},
+    {"json", no_argument, NULL, OPTION_JSON},
+    {"tails", no_argument, NULL, OPTION_TAILS},
+    {"local", no_argument, NULL, OPTION_LOCAL},
     {"help", no_argument, NULL, 'h'},
     {"daemon-local", required_argument, NULL, 'g'},
     {"daemon-remote", required_argument, NULL, 'G'},
@@ -207,16 +216,50 @@ static bool parse_test_option(int option, char *text, perf_params_t *params)
     return parse_mode_option(option, text, params) || parse_number_option(option, text, params);
 }
 
+static void add_batch_file(perf_report_t *report, const char *name)
+{
+    if (report->num_files == PERF_MAX_BATCH_FILES) {
+        cli_fatal("at most %d batch files combine, and --sweep counts as one",
+                  PERF_MAX_BATCH_FILES);
+    }
+    report->files[report->num_files++] = name;
+}
+
+static void parse_sweep(char *text, perf_options_t *options)
+{
+    char *last = strchr(text, ':');
+
+    if (last == NULL) {
+        cli_fatal("--sweep '%s': expected the first and the last size, such as 8:4m", text);
+    }
+    *last++ = '\0';
+    options->sweep_first = cli_size("--sweep", text);
+    options->sweep_last = cli_size("--sweep", last);
+    if (options->sweep_first > options->sweep_last) {
+        cli_fatal("--sweep '%s:%s': put the smaller size first", text, last);
+    }
+    options->report.sweep = true;
+}
+
 static void parse_process_option(int option, char *text, perf_options_t *options)
 {
     perf_report_t *report = &options->report;
 
     switch (option) {
     case 'b':
-        if (report->num_files == PERF_MAX_BATCH_FILES) {
-            cli_fatal("-b '%s': at most %d batch files combine", text, PERF_MAX_BATCH_FILES);
-        }
-        report->files[report->num_files++] = text;
+        add_batch_file(report, text);
+        break;
+    case OPTION_SWEEP:
+        parse_sweep(text, options);
+        break;
+    case OPTION_JSON:
+        report->json = true;
+        break;
+    case OPTION_TAILS:
+        report->tails = true;
+        break;
+    case OPTION_LOCAL:
+        options->local = true;
         break;
     case 'c':
         options->cpus = text;
@@ -259,7 +302,7 @@ static int next_option(int argc, char **argv)
     if (option == '?' || option == ':') {
         cli_bad_option(option, argv);
     }
-    for (size_t i = 0; option != OPTION_TIME && i < CLI_COUNT(unsupported); i++) {
+    for (size_t i = 0; option < OPTION_TIME && i < CLI_COUNT(unsupported); i++) {
         if (strchr(unsupported[i].letters, option)) {
             cli_fatal("-%c is for %s, which Tern lacks; leave it out", option,
                       unsupported[i].feature);
@@ -273,7 +316,11 @@ void perf_options_parse_test(int argc, char **argv, perf_params_t *params)
     optind = 0;
     for (int option; (option = next_option(argc, argv)) != -1;) {
         if (!parse_test_option(option, optarg, params)) {
-            cli_fatal("-%c applies to the whole run; give it on the command line", option);
+            char letter[] = {'-', (char)option, '\0'};
+
+            cli_fatal("%s applies to the whole run; give it on the command line",
+                      option < OPTION_TIME ? letter
+                                           : "a long option other than --time and --verify");
         }
     }
     if (optind < argc) {
@@ -281,27 +328,51 @@ void perf_options_parse_test(int argc, char **argv, perf_params_t *params)
     }
 }
 
+static void check_peer(const perf_options_t *options)
+{
+    if (options->loopback && options->local) {
+        cli_fatal("-l runs within one process, and --local in two; choose one");
+    }
+    if (options->server == NULL) {
+        return;
+    }
+    if (options->loopback || options->local) {
+        cli_fatal("%s runs both sides; leave out the server '%s'",
+                  options->local ? "--local" : "-l", options->server);
+    }
+    if (strncmp(options->server, "lid:", 4) == 0 || strncmp(options->server, "guid:", 5) == 0) {
+        cli_fatal("'%s' is for setup by MAD, which Tern lacks; give a host name", options->server);
+    }
+}
+
 void perf_options_parse(int argc, char **argv, perf_options_t *options)
 {
-    *options = (perf_options_t){.params = perf_default_params, .port = DEFAULT_PORT};
+    perf_report_t *report = &options->report;
+    bool has_time = false, has_size = false;
 
+    *options = (perf_options_t){.params = perf_default_params, .port = DEFAULT_PORT};
     for (int option; (option = next_option(argc, argv)) != -1;) {
+        has_time |= option == OPTION_TIME;
+        has_size |= option == 's';
         if (!parse_test_option(option, optarg, &options->params)) {
             parse_process_option(option, optarg, options);
         }
     }
 
     options->server = argv[optind];
-    if (options->server == NULL) {
-        return;
-    }
     if (optind + 1 < argc) {
         cli_fatal("unexpected word '%s' after the server '%s'", argv[optind + 1], options->server);
     }
-    if (options->loopback) {
-        cli_fatal("-l runs within one process; leave out the server '%s'", options->server);
+    check_peer(options);
+    if (report->json && report->csv) {
+        cli_fatal("-v prints CSV, and --json JSON; choose one");
     }
-    if (strncmp(options->server, "lid:", 4) == 0 || strncmp(options->server, "guid:", 5) == 0) {
-        cli_fatal("'%s' is for setup by MAD, which Tern lacks; give a host name", options->server);
+    if (report->sweep && has_size) {
+        cli_fatal("--sweep chooses the sizes; leave out -s");
     }
+    if (report->sweep) {
+        add_batch_file(report, "size");
+        options->params.seconds = has_time ? options->params.seconds : SWEEP_SECONDS;
+    }
+    report->final_only |= report->sweep || report->json;
 }

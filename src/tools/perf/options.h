@@ -12,6 +12,8 @@ typedef struct {
     unsigned port;
     bool ipv6;
     bool loopback;
+    bool local;
+    size_t sweep_first, sweep_last;
 } perf_options_t;
 
 void perf_options_parse(int argc, char **argv, perf_options_t *options);
@@ -34,6 +36,10 @@ typedef struct {
 
 /* Reads and checks the whole file. */
 perf_batch_t perf_batch_read(const char *path);
+
+/* A line for each size, doubling from first, and one for last. */
+perf_batch_t perf_batch_of_sizes(size_t first, size_t last);
+
 void perf_batch_apply(const perf_batch_line_t *line, perf_params_t *params);
 void perf_batch_free(perf_batch_t *batch);
 

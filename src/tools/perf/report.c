@@ -4,9 +4,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define MICROSECONDS 1e6
-#define MEGABYTE     1048576.0
-
 /* clang-format off */
 static const char box_rule[] =
     "+----------------------------------------------------------------------------------------------------------+";
@@ -15,6 +12,7 @@ static const char top_rule[] =
 static const char row_rule[] =
     "+--------------+--------------+----------+---------+---------+----------+----------+-----------+-----------+";
 /* clang-format on */
+static const char tails_rule[] = "----------+----------+";
 
 typedef struct {
     double value;
@@ -79,27 +77,34 @@ static void print_csv_text(const char *text)
     fputs("\",", stdout);
 }
 
-void perf_report_header(const perf_report_t *report, const perf_params_t *params)
+static void print_table_header(const perf_report_t *report, const perf_params_t *params)
 {
     bool latency =
         params->test != PERF_NO_TEST && perf_tests[params->test].pattern != PERF_STREAMING;
+    const char *first_column = report->sweep ? "Size" : report->final_only ? "Test" : "Stage";
 
+    printf("%s%s\n", top_rule, report->tails ? "---------------------+" : "");
+    printf("|%14s|%14s|%15s (usec)        |   bandwidth (MB/s)  |  message rate (msg/s) |%s\n", "",
+           "", latency ? "latency" : "overhead", report->tails ? "     tail (usec)     |" : "");
+    printf("%s%s\n", row_rule, report->tails ? tails_rule : "");
+    printf("|%9s     | # iterations | %4.1f%%ile | average | overall |", first_column,
+           params->percentile);
+    printf("  average |  overall |  average  |  overall  |%s\n",
+           report->tails ? " 99.0%ile | 99.9%ile |" : "");
+    printf("%s%s\n", row_rule, report->tails ? tails_rule : "");
+}
+
+void perf_report_header(const perf_report_t *report, const perf_params_t *params)
+{
     if (report->csv) {
         for (unsigned i = 0; i < report->num_files; i++) {
             print_csv_text(basename(report->files[i]));
         }
         printf("iterations,%.1f_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,"
-               "overall_mr\n",
-               params->percentile);
-    } else {
-        puts(top_rule);
-        printf("|%14s|%14s|%15s (usec)        |   bandwidth (MB/s)  |  message rate (msg/s) |\n",
-               "", "", latency ? "latency" : "overhead");
-        puts(row_rule);
-        printf("|%9s     | # iterations | %4.1f%%ile | average | overall |",
-               report->final_only ? "Test" : "Stage", params->percentile);
-        puts("  average |  overall |  average  |  overall  |");
-        puts(row_rule);
+               "overall_mr%s\n",
+               params->percentile, report->tails ? ",p99_lat,p99_9_lat" : "");
+    } else if (!report->json) {
+        print_table_header(report, params);
     }
     fflush(stdout);
 }
@@ -140,6 +145,7 @@ static void print_thousands(const cell_t *cell)
     printf("%*s", cell->width, grouped);
 }
 
+/* The last two cells are the tails. */
 static void print_row(const perf_report_t *report, const char *stage, const cell_t *cells,
                       size_t count, const char *description)
 {
@@ -149,7 +155,7 @@ static void print_row(const perf_report_t *report, const char *stage, const cell
     }
     fputs(stage, stdout);
 
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < (report->tails ? count : count - 2); i++) {
         if (i > 0) {
             putchar(report->csv ? ',' : ' ');
         }
@@ -172,38 +178,35 @@ static void print_row(const perf_report_t *report, const char *stage, const cell
 static void print_result(const perf_report_t *report, const char *stage,
                          const perf_result_t *result, const char *description)
 {
-    double megabytes = (double)result->message_size / MEGABYTE;
+    double megabytes = (double)result->message_size / PERF_MEGABYTE;
     const cell_t cells[] = {
         {(double)result->iterations, 18, 0},
-        {result->percentile * MICROSECONDS, 10, 3},
-        {result->recent_latency * MICROSECONDS, 9, 3},
-        {result->overall_latency * MICROSECONDS, 9, 3},
+        {result->percentile * PERF_MICROSECONDS, 10, 3},
+        {result->recent_latency * PERF_MICROSECONDS, 9, 3},
+        {result->overall_latency * PERF_MICROSECONDS, 9, 3},
         {result->recent_rate * megabytes, 11, 2},
         {result->overall_rate * megabytes, 10, 2},
         {result->recent_rate, 11, 0},
         {result->overall_rate, 11, 0},
+        {result->p99 * PERF_MICROSECONDS, 10, 3},
+        {result->p99_9 * PERF_MICROSECONDS, 10, 3},
     };
 
     print_row(report, stage, cells, CLI_COUNT(cells), description);
 }
 
-/* The mean of the threads' latencies, and the sums of their bandwidths and rates. */
-static void print_total(const perf_report_t *report, const char *stage,
-                        const perf_result_t *results, unsigned threads, const char *description)
+static void print_total(const perf_report_t *report, const char *stage, const perf_result_t *total,
+                        const char *description)
 {
-    double latency = 0, rate = 0;
-
-    for (unsigned i = 0; i < threads; i++) {
-        latency += results[i].overall_latency / threads;
-        rate += results[i].overall_rate;
-    }
-
     const cell_t cells[] = {
-        {(double)results[0].iterations, 18, 0},
-        {latency * MICROSECONDS, 29, 3},
-        {rate * (double)results[0].message_size / MEGABYTE, 22, 2},
-        {rate, report->thousands ? 24 : 23, 0},
+        {(double)total->iterations, 18, 0},
+        {total->overall_latency * PERF_MICROSECONDS, 29, 3},
+        {total->overall_rate * (double)total->message_size / PERF_MEGABYTE, 22, 2},
+        {total->overall_rate, report->thousands ? 24 : 23, 0},
+        {total->p99 * PERF_MICROSECONDS, 10, 3},
+        {total->p99_9 * PERF_MICROSECONDS, 10, 3},
     };
+
     print_row(report, stage, cells, CLI_COUNT(cells), description);
 }
 
@@ -218,18 +221,23 @@ void perf_report_progress(const void *arg, unsigned thread, const perf_result_t 
     }
 }
 
-void perf_report_final(const perf_report_t *report, const perf_result_t *results, unsigned threads,
-                       const char *description)
+void perf_report_final(const perf_report_t *report, const perf_params_t *params,
+                       const perf_result_t *results, const char *description)
 {
+    perf_result_t total = perf_result_total(results, params->threads);
     char name[256], stage[sizeof(name) + 10] = "";
 
+    if (report->json) {
+        perf_report_json(report, params, &total, description);
+        return;
+    }
     if (!report->csv) {
         perf_report_name(report, name, sizeof(name));
-        snprintf(stage, sizeof(stage), "%s%-10s", report->final_only ? name : "",
-                 report->final_only ? "" : "Final:");
+        snprintf(stage, sizeof(stage), report->sweep ? "%-10s%s" : "%s%-10s",
+                 report->final_only ? name : "", report->final_only ? "" : "Final:");
     }
-    if (threads > 1) {
-        print_total(report, stage, results, threads, description);
+    if (params->threads > 1) {
+        print_total(report, stage, &total, description);
     } else {
         print_result(report, stage, results, description);
     }

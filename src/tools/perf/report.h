@@ -7,8 +7,14 @@
 
 #define PERF_MAX_BATCH_FILES 32
 
+#define PERF_MICROSECONDS 1e6
+#define PERF_MEGABYTE     1048576.0
+
 typedef struct {
     bool csv;
+    bool json;
+    bool tails; /* two more columns, after all of UCX's */
+    bool sweep; /* the last batch file is the list of sizes */
     bool final_only;
     bool thousands;
     bool extra;
@@ -26,7 +32,11 @@ void perf_report_name(const perf_report_t *report, char *text, size_t size);
 void perf_report_start_test(const perf_report_t *report);
 
 void perf_report_progress(const void *report, unsigned thread, const perf_result_t *result);
-void perf_report_final(const perf_report_t *report, const perf_result_t *results, unsigned threads,
-                       const char *description);
+void perf_report_final(const perf_report_t *report, const perf_params_t *params,
+                       const perf_result_t *results, const char *description);
+
+/* One object on one line. */
+void perf_report_json(const perf_report_t *report, const perf_params_t *params,
+                      const perf_result_t *total, const char *description);
 
 #endif

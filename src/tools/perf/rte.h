@@ -26,6 +26,9 @@ perf_rte_t perf_rte_loopback(void);
 /* Connects to host or, if it is NULL, waits for a client. */
 perf_rte_t perf_rte_socket(const char *host, unsigned port, bool ipv6);
 
+/* Forks, and returns in both processes. The child is the server. */
+perf_rte_t perf_rte_fork(void);
+
 /* False unless an MPI launcher started this process. Only in a build with MPI. */
 bool perf_rte_mpi(perf_rte_t *rte);
 

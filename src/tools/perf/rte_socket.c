@@ -1,4 +1,4 @@
-/* A client and a server joined by TCP. */
+/* A client and a server joined by TCP, or by a socket pair if one is the other's child. */
 #include <tools/common/cli.h>
 #include <tools/perf/rte.h>
 
@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* The client waits longer, since its server may first be waiting on a stranger. */
@@ -23,6 +24,7 @@ static const char greeting[] = "Tern ucx_perftest, protocol 1\n";
 static struct {
     int fd;
     char name[NI_MAXHOST + NI_MAXSERV];
+    pid_t child; /* or 0 */
     pthread_t watcher;
     atomic_bool leaving;
 } peer;
@@ -89,6 +91,9 @@ static void socket_close(void)
     shutdown(peer.fd, SHUT_RDWR);
     pthread_join(peer.watcher, NULL);
     close(peer.fd);
+    if (peer.child > 0) {
+        TEMP_FAILURE_RETRY(waitpid(peer.child, NULL, 0));
+    }
 }
 
 static void set_option(int fd, int level, int name, int value)
@@ -198,6 +203,35 @@ static void wait_for_client(unsigned port, bool ipv6)
     close(listener);
 }
 
+static perf_rte_t start_watching(perf_role_t role, bool describes_tests)
+{
+    int error = pthread_create(&peer.watcher, NULL, watch_peer, NULL);
+
+    if (error) {
+        cli_fatal("cannot start a thread: %s", strerror(error));
+    }
+    return (perf_rte_t){.role = role,
+                        .describes_tests = describes_tests,
+                        .send = socket_send,
+                        .has_message = socket_has_message,
+                        .recv = socket_recv,
+                        .close = socket_close};
+}
+
+perf_rte_t perf_rte_fork(void)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
+        (peer.child = fork()) < 0) {
+        cli_fatal("cannot start the other side: %s", strerror(errno));
+    }
+    peer.fd = ends[peer.child == 0];
+    close(ends[peer.child != 0]);
+    snprintf(peer.name, sizeof(peer.name), "pid %d", peer.child ? peer.child : getppid());
+    return start_watching(peer.child ? PERF_CLIENT : PERF_SERVER, false);
+}
+
 perf_rte_t perf_rte_socket(const char *host, unsigned port, bool ipv6)
 {
     if (host) {
@@ -213,15 +247,5 @@ perf_rte_t perf_rte_socket(const char *host, unsigned port, bool ipv6)
     set_option(peer.fd, IPPROTO_TCP, TCP_KEEPIDLE, DEAD_HOST_SECONDS / 4);
     set_option(peer.fd, IPPROTO_TCP, TCP_KEEPINTVL, DEAD_HOST_SECONDS / 4);
     set_option(peer.fd, IPPROTO_TCP, TCP_USER_TIMEOUT, DEAD_HOST_SECONDS * 1000);
-
-    int error = pthread_create(&peer.watcher, NULL, watch_peer, NULL);
-    if (error) {
-        cli_fatal("cannot start a thread: %s", strerror(error));
-    }
-    return (perf_rte_t){.role = host ? PERF_CLIENT : PERF_SERVER,
-                        .describes_tests = host == NULL,
-                        .send = socket_send,
-                        .has_message = socket_has_message,
-                        .recv = socket_recv,
-                        .close = socket_close};
+    return start_watching(host ? PERF_CLIENT : PERF_SERVER, host == NULL);
 }
