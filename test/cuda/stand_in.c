@@ -55,8 +55,8 @@ struct CUstream_st {
     copy_t *first, **last;
 };
 
-/* For tests: how often a pointer was looked up, and after how many more copies one is to fail. */
-atomic_uint stand_in_queries;
+/* For tests: counts of look-ups and pinned buffers, and after how many more copies one fails. */
+atomic_uint stand_in_queries, stand_in_pinned;
 atomic_int stand_in_copies_to_failure;
 
 static atomic_int is_initialised;
@@ -279,6 +279,7 @@ unsigned cuMemAllocManaged(uct_cuda_pointer_t *address, size_t length, unsigned 
 
 unsigned cuMemHostAlloc(void **address, size_t length, unsigned flags UCS_V_UNUSED)
 {
+    stand_in_pinned++;
     return allocate(PINNED, length, address);
 }
 

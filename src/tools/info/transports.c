@@ -217,7 +217,7 @@ void info_print_devices(const char *transport)
                      i == 0 || strcmp(devices[i].md.md_name, devices[i - 1].md.md_name) != 0);
     }
     free(devices);
-    if (transport == NULL && uct_gpu_types() != 0) {
+    if (*transport == '\0' && uct_gpu_types() != 0) {
         print_gpu_support();
     }
 }

@@ -128,8 +128,7 @@ static inline ucs_memory_type_t ucp_dt_iter_memory_type(const ucp_dt_iter_t *ite
     return iter->type & UCP_DT_ON_GPU ? iter->memory_type : UCS_MEMORY_TYPE_HOST;
 }
 
-/* Whether all its data is at iter->buffer, in any memory. UCP_DATATYPE_CONTIG alone is the host's.
- */
+/* Whether all its data is at iter->buffer. The bare type UCP_DATATYPE_CONTIG also says "host". */
 static inline int ucp_dt_iter_is_contig(const ucp_dt_iter_t *iter)
 {
     return ucp_dt_is_contig(iter->type);

@@ -13,4 +13,12 @@ void *ucp_dt_stage_span(ucp_dt_iter_t *iter, size_t *length_p);
 /* Writes out what was unpacked, unless the iterator has failed, and waits for every copy. */
 void ucp_dt_stage_finish(ucp_dt_iter_t *iter);
 
+/* For a request that has moved its data and now only waits, as any number of them may. */
+static inline void ucp_dt_stage_release(ucp_dt_iter_t *iter)
+{
+    if (ucs_unlikely(iter->type & UCP_DT_ON_GPU)) {
+        ucp_dt_stage_finish(iter);
+    }
+}
+
 #endif

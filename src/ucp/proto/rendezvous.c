@@ -1,9 +1,11 @@
 #include <ucp/proto/rendezvous.h>
 
+#include <ucp/dt/stage.h>
 #include <ucp/proto/rails.h>
 
 void ucp_rendezvous_answer(ucp_peer_t *peer, ucp_request_t *req, uint64_t request)
 {
+    ucp_dt_stage_release(&req->iter);
     ucp_send_bind(req, NULL);
     req->send.header.answer = (ucp_answer_t){request, UCS_OK};
     ucp_send_start(peer, req, UCP_KIND_ANSWER);

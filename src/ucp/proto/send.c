@@ -1,5 +1,6 @@
 #include <ucp/proto/send.h>
 
+#include <ucp/dt/stage.h>
 #include <ucp/proto/rails.h>
 #include <ucp/rma/rma.h>
 
@@ -217,6 +218,7 @@ static ucs_status_t transmit(ucp_peer_t *peer, ucp_request_t *req)
 static void retire(ucp_peer_t *peer, ucp_request_t *req, ucs_status_t status)
 {
     ucs_list_head_init(&req->link);
+    ucp_dt_stage_release(&req->iter);
     if (ucs_unlikely(status < UCS_OK)) {
         /* Any record tells the receiver that a long message stops here. */
         if ((req->flags & UCP_REQUEST_STARTED) || req->kind == UCP_KIND_DATA) {

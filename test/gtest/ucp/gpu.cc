@@ -290,6 +290,30 @@ TEST_P(GpuStandIn, AHintOfHostSparesTheDriver)
     }
 }
 
+TEST_P(GpuStandIn, OperationsThatOnlyWaitHoldNoPinnedMemory)
+{
+    const size_t count = 200;
+    const std::atomic<unsigned> &pinned = *from_driver<std::atomic<unsigned>>("stand_in_pinned");
+    const unsigned before = pinned;
+    GpuBuffer sent(pattern(count * 8)), got(blank(count * 8));
+    transfer(*a, *b);
+    for (size_t i = 0; i < count; i++)
+        send_sync(*a, {sent.data + i * 8, 8}, 1);
+    transfer(*a, *b);
+
+    // The answers wait behind this.
+    Bytes flood = pattern(flood_bytes), sink = blank(flood_bytes);
+    if (b != a)
+        b->connect(a->address);
+    send_stream(*b, flood);
+    for (size_t i = 0; i < count; i++)
+        recv(*b, {got.data + i * 8, 8}, 1);
+    recv_stream(*a, sink, UCP_STREAM_RECV_FLAG_WAITALL);
+    finish_all();
+    expect_same(got.bytes(), sent.bytes());
+    EXPECT_LE(pinned - before, 1U);
+}
+
 TEST_P(GpuStandIn, AFailedCopyFailsOnlyItsOperation)
 {
     std::atomic<int> &copies = *from_driver<std::atomic<int>>("stand_in_copies_to_failure");
