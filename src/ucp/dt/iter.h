@@ -52,10 +52,9 @@ static UCS_F_ALWAYS_INLINE ucs_memory_type_t ucp_param_memory_type(const ucp_req
 /* Whether a call's buffer is known to be in host memory without asking. */
 static UCS_F_ALWAYS_INLINE int ucp_param_is_host(const ucp_request_param_t *param)
 {
-    if (ucs_unlikely(param->op_attr_mask & UCP_OP_ATTR_FIELD_MEMORY_TYPE)) {
-        return param->memory_type == UCS_MEMORY_TYPE_HOST;
-    }
-    return !uct_gpu_may_be_in_use();
+    return ucs_likely(!(param->op_attr_mask & UCP_OP_ATTR_FIELD_MEMORY_TYPE) &&
+                      !uct_gpu_may_be_in_use()) ||
+           ucp_param_memory_type(param) == UCS_MEMORY_TYPE_HOST;
 }
 
 /* Refuses, by name, a type that the context lacks. UCS_MEMORY_TYPE_UNKNOWN passes. */
