@@ -3,6 +3,7 @@
  * bytes lie elsewhere. It is stricter than the driver: an asynchronous copy happens only when it is
  * waited for, must have pinned memory on one side, and needs the context of its GPU.
  */
+#include <ucs/sys/math.h>
 #include <uct/cuda/driver.h>
 
 #include <pthread.h>
@@ -13,7 +14,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define NUM_GPUS 2
+#define NUM_GPUS      2
+#define ADDRESS_SPACE (1ul << 40)
+#define ALIGNMENT     4096ul
 
 #define DECLARE(name, ...) unsigned name(__VA_ARGS__);
 UCT_CUDA_CALLS(DECLARE)
@@ -233,6 +236,19 @@ static char *map(size_t length, int protection)
     return mmap(NULL, length, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 }
 
+/* All from one mapping, since tests hold more buffers than a process may have mappings. */
+static char *next_device_address(size_t length)
+{
+    static char *space;
+    static size_t used;
+
+    space = space ?: map(ADDRESS_SPACE, PROT_NONE);
+    length = ucs_align_up_pow2(length, ALIGNMENT) + ALIGNMENT;
+    used += length;
+    insist(space != MAP_FAILED && used <= ADDRESS_SPACE, "device addresses have run out");
+    return space + used - length;
+}
+
 static unsigned allocate(kind_t kind, size_t length, void *address_p)
 {
     static unsigned long long last_id;
@@ -251,9 +267,9 @@ static unsigned allocate(kind_t kind, size_t length, void *address_p)
         address = last_freed.address;
         last_freed.length = 0;
     } else if (kind <= POOLED) {
-        address = map(length, PROT_NONE);
+        address = next_device_address(length);
     }
-    insist(block != NULL && address != MAP_FAILED, "the host has no memory");
+    insist(block != NULL, "the host has no memory");
     *block = (block_t){address, length, bytes, kind, stack[depth], ++last_id, 0, 0};
     tsearch(block, &blocks, compare);
     pthread_mutex_unlock(&lock);
@@ -294,7 +310,6 @@ unsigned cuMemFree_v2(uct_cuda_pointer_t address)
     pthread_mutex_lock(&lock);
     tdelete(block, &blocks, compare);
     if (block->kind <= POOLED) {
-        munmap(last_freed.address, last_freed.length);
         last_freed = (block_t){.address = block->address, .length = block->length};
     }
     pthread_mutex_unlock(&lock);
@@ -369,6 +384,9 @@ unsigned cuStreamSynchronize(uct_cuda_stream_t stream)
 {
     unsigned error = 0;
 
+    if (stream == NULL) {
+        return 0; /* only cuMemcpy uses the default stream, and it is done on return */
+    }
     check_stream(stream);
     pthread_mutex_lock(&lock);
     for (copy_t *copy; (copy = stream->first) != NULL; free(copy)) {
