@@ -25,6 +25,8 @@ src_ucp_libucp_la_SOURCES = \
     src/ucp/core/peer.c \
     src/ucp/core/peer.h \
     src/ucp/core/progress.c \
+    src/ucp/core/protocols.c \
+    src/ucp/core/protocols.h \
     src/ucp/core/request.c \
     src/ucp/core/request.h \
     src/ucp/core/resources.c \
@@ -71,4 +73,5 @@ src_ucp_libucp_la_SOURCES = \
     src/ucp/wireup/cm.c \
     src/ucp/wireup/dial.c \
     src/ucp/wireup/listener.c \
+    src/ucp/wireup/survey.h \
     src/ucp/wireup/wireup.h

@@ -1,10 +1,15 @@
 bin_PROGRAMS += src/tools/info/ucx_info
 src_tools_info_ucx_info_SOURCES = \
+    src/tools/info/explain.c \
     src/tools/info/info.h \
+    src/tools/info/limits.c \
     src/tools/info/main.c \
+    src/tools/info/origins.c \
     src/tools/info/protocols.c \
     src/tools/info/system.c \
-    src/tools/info/transports.c
+    src/tools/info/transports.c \
+    src/tools/info/workers.c \
+    src/tools/info/workers.h
 src_tools_info_ucx_info_LDADD = $(TOOL_LIBS) $(NUMA_LIBS)
 
 # The macros of config.h, as the rows of a table of strings.

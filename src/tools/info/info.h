@@ -32,6 +32,16 @@ typedef struct {
     info_peer_t peer;
 } info_ucp_options_t;
 
+/* What the limits have to allow for. */
+typedef struct {
+    size_t num_eps;
+    bool rdma;
+    bool tcp;
+} info_needs_t;
+
+void info_explain(const info_ucp_options_t *options);
+void info_explain_settings(void);
+void info_explain_limits(const info_needs_t *needs);
 void info_print_version(void);
 void info_print_build(void);
 void info_print_system(void);

@@ -10,8 +10,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define OPTION_EXPLAIN 'X' /* has no short form */
+
 static const char usage[] =
     "Usage: ucx_info OPTION...\n"
+    "  --explain       the variables that are set, the transports that would reach a peer,\n"
+    "                  and limits that will hurt; takes -n\n"
     "  -v              the version\n"
     "  -b              how the library was built\n"
     "  -s              this machine\n"
@@ -119,8 +123,10 @@ static bool any_given(const options_t *options, const char *letters)
 
 static void parse(int argc, char **argv, options_t *options)
 {
-    static const struct option long_options[] = {
-        {"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'v'}, {0}};
+    static const struct option long_options[] = {{"explain", no_argument, NULL, OPTION_EXPLAIN},
+                                                 {"help", no_argument, NULL, 'h'},
+                                                 {"version", no_argument, NULL, 'v'},
+                                                 {0}};
     int option;
 
     while ((option = getopt_long(argc, argv, ":vbsdt:cfaCF:hpwem:u:n:N:D:P:yTMA:6", long_options,
@@ -133,8 +139,8 @@ static void parse(int argc, char **argv, options_t *options)
     if (optind < argc) {
         cli_fatal("unexpected word '%s'; see -h", argv[optind]);
     }
-    if (!any_given(options, "hvbsdcfpwem")) {
-        cli_fatal("choose what to show, such as -v, -d, -c or -e -u t; see -h");
+    if (!any_given(options, "hvbsdcfpwem") && !options->given[OPTION_EXPLAIN]) {
+        cli_fatal("choose what to show, such as --explain, -v, -d, -c or -e -u t; see -h");
     }
     if (any_given(options, "pwem") &&
         !(options->ucp.features & ~(UCP_FEATURE_WAKEUP | UCP_FEATURE_EXPORTED_MEMH))) {
@@ -188,6 +194,9 @@ int main(int argc, char **argv)
     }
     if (any_given(&options, "pwem")) {
         info_print_ucp(&options.ucp);
+    }
+    if (options.given[OPTION_EXPLAIN]) {
+        info_explain(&options.ucp);
     }
     return EXIT_SUCCESS;
 }

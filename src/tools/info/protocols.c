@@ -1,6 +1,5 @@
 /* ucx_info -m, -p, -w and -e: creates UCP objects and has them describe themselves. */
-#include <tools/info/info.h>
-#include <ucp/api/ucp.h>
+#include <tools/info/workers.h>
 
 #include <stdio.h>
 #include <string.h>
@@ -11,36 +10,6 @@
 typedef struct {
     ucp_worker_h near, far; /* the same, when the peer is the worker itself */
 } workers_t;
-
-static void restrict_devices(ucp_config_t *config, info_devices_t devices)
-{
-    static const char *const transports[] = {
-        [INFO_DEVICES_SHM] = "shm", [INFO_DEVICES_NET] = "^shm,self", [INFO_DEVICES_SELF] = "self"};
-
-    if (devices != INFO_DEVICES_ALL) {
-        cli_require(ucp_config_modify(config, "TLS", transports[devices]), "apply -D");
-    }
-}
-
-static ucp_context_h create_context(const info_ucp_options_t *options)
-{
-    ucp_params_t params = {
-        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS |
-                      UCP_PARAM_FIELD_ESTIMATED_NUM_PPN | UCP_PARAM_FIELD_NAME,
-        .features = options->features,
-        .estimated_num_eps = options->num_eps,
-        .estimated_num_ppn = options->num_ppn,
-        .name = "ucx_info",
-    };
-    ucp_context_h context;
-    ucp_config_t *config;
-
-    cli_require(ucp_config_read(NULL, NULL, &config), "read the settings");
-    restrict_devices(config, options->devices);
-    cli_require(ucp_init(&params, config, &context), "create a context");
-    ucp_config_release(config);
-    return context;
-}
 
 static ucp_worker_h create_worker(ucp_context_h context)
 {
@@ -73,28 +42,23 @@ static void on_error(void *arg, ucp_ep_h ep, ucs_status_t status)
     cli_require(status, "keep the endpoint connected");
 }
 
-/* A second worker stands for another process; its network-only address, for another host. */
 static void print_endpoint(ucp_context_h context, ucp_worker_h worker,
                            const info_ucp_options_t *options)
 {
     workers_t workers = {worker, options->peer == INFO_PEER_SELF ? worker : create_worker(context)};
-    ucp_worker_attr_t peer = {
-        .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
-        .address_flags = options->peer == INFO_PEER_INTER ? UCP_WORKER_ADDRESS_FLAG_NET_ONLY : 0,
-    };
+    ucp_address_t *address = info_peer_address(workers.far, options->peer);
     const ucp_request_param_t param = {0};
     ucp_ep_h ep;
 
-    cli_require(ucp_worker_query(workers.far, &peer), "get the peer's address");
     ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
-                              .address = peer.address,
+                              .address = address,
                               .err_mode = UCP_ERR_HANDLING_MODE_PEER,
                               .err_handler.cb = on_error};
     if (options->error_handling) {
         params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
     }
     cli_require(ucp_ep_create(worker, &params, &ep), "create an endpoint");
-    ucp_worker_release_address(workers.far, peer.address);
+    ucp_worker_release_address(workers.far, address);
 
     finish(&workers, ucp_ep_flush_nbx(ep, &param), "connect the endpoint");
     ucp_ep_print_info(ep, stdout);
@@ -122,8 +86,9 @@ static void check_memory(ucp_context_h context, const char *text)
 
 void info_print_ucp(const info_ucp_options_t *options)
 {
-    ucp_context_h context = create_context(options);
+    ucp_context_h context;
 
+    cli_require(info_create_context(options, &context), "create a context");
     if (options->memory) {
         check_memory(context, options->memory);
         ucp_mem_print_info(options->memory, context, stdout);

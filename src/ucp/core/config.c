@@ -29,6 +29,9 @@ static ucs_config_field_t fields[] = {
      "How many endpoints to expect; auto takes the program's word. If either end expects\n"
      "more than 64, DC is preferred to RC.",
      offsetof(ucp_options_t, num_eps), UCS_CONFIG_TYPE_ULUNITS},
+    {"PROTO_INFO", "n",
+     "Log the protocol for each size, when a worker first meets a peer on a transport.",
+     offsetof(ucp_options_t, shows_protocols), UCS_CONFIG_TYPE_BOOL},
     {"MEMTYPE_COPY_ENABLE", "y",
      "Accepted because UCC sets it. GPU memory is copied whenever nothing else can move it.",
      offsetof(ucp_options_t, memtype_copy), UCS_CONFIG_TYPE_BOOL},

@@ -6,8 +6,9 @@
 #include <ucs/debug/log.h>
 #include <uct/base/iface.h>
 
-#define UCP_MAX_LANES 16
-#define UCP_MAX_RAILS 4
+#define UCP_MAX_LANES     16
+#define UCP_MAX_RAILS     4
+#define UCP_MAX_OMISSIONS 8
 
 typedef struct ucp_options {
     ucs_config_allow_list_t transports;
@@ -17,6 +18,7 @@ typedef struct ucp_options {
     unsigned max_rails;
     unsigned long num_eps;
     int memtype_copy;
+    int shows_protocols;
 } ucp_options_t;
 
 /* A setting that ucp_config_modify() keeps for the transports. */
@@ -41,6 +43,12 @@ typedef struct ucp_resource {
     int is_requested; /* by name, so that failing to open it is an error */
 } ucp_resource_t;
 
+/* A transport that has no resource. */
+typedef struct {
+    const char *transport;
+    const char *reason;
+} ucp_omission_t;
+
 typedef struct ucp_context {
     uint64_t features;
     size_t request_size;
@@ -51,11 +59,15 @@ typedef struct ucp_context {
     size_t backlog_limit;
     unsigned max_rails;
     int expects_crowd;
+    int shows_protocols;
     uint64_t memory_types;
     char name[UCP_ENTITY_NAME_MAX];
 
     ucp_resource_t resources[UCP_MAX_LANES]; /* best first */
     unsigned num_resources;
+    ucp_omission_t omissions[UCP_MAX_OMISSIONS];
+    unsigned num_omissions;
+    char no_port[256];            /* the reason of those that found no port */
     uct_component_h cm_component; /* or NULL */
 
     pthread_mutex_t lock; /* for changes to the two below */

@@ -1,4 +1,5 @@
 /* Describing contexts, workers, endpoints and memory, to people and to programs. */
+#include <ucp/core/protocols.h>
 #include <ucp/rma/memory.h>
 #include <ucp/wireup/wireup.h>
 
@@ -50,8 +51,6 @@ void ucp_worker_print_info(ucp_worker_h worker, FILE *stream)
 
 void ucp_ep_print_info(ucp_ep_h ep, FILE *stream)
 {
-    char whole[32], rendezvous[32];
-
     ucp_worker_lock(ep->worker);
     const ucp_lane_t *lane = ep->peer->lane;
     print_heading(stream, "endpoint", ep->name);
@@ -60,14 +59,12 @@ void ucp_ep_print_info(ucp_ep_h ep, FILE *stream)
     if (lane != NULL) {
         fprintf(stream,
                 "#                    peer: %016lx\n"
-                "#                 lane[0]: %s/%s\n"
-                "#        one record up to: %s\n"
-                "#         rendezvous from: %s\n",
-                ep->peer->id, lane->resource->transport->name, lane->resource->devices,
-                ucs_memunits_to_str(lane->limits.whole, whole, sizeof(whole)),
-                ucs_memunits_to_str(lane->limits.rendezvous, rendezvous, sizeof(rendezvous)));
+                "#                 lane[0]: %s/%s\n",
+                ep->peer->id, lane->resource->transport->name, lane->resource->devices);
         if (ep->peer->link != NULL) {
             uct_iface_describe(&lane->iface->super, ep->peer->link, stream);
+            fputs("#\n", stream);
+            ucp_protocols_print(ep->peer, stream);
         }
     }
     fputs("#\n", stream);

@@ -1,6 +1,7 @@
 /* The life of a peer, and the ways in which its requests end. */
 #include <ucp/core/peer.h>
 
+#include <ucp/core/protocols.h>
 #include <ucp/proto/rails.h>
 #include <ucp/rma/rma.h>
 
@@ -40,6 +41,10 @@ ucp_peer_t *ucp_peer_create(ucp_worker_t *worker, uct_link_t *link)
         peer->link = link;
         peer->lane = link->iface->client_arg;
         peer->id = link->remote_id;
+        if (worker->context->shows_protocols && !peer->lane->has_shown_protocols) {
+            peer->lane->has_shown_protocols = 1;
+            ucp_protocols_print(peer, NULL);
+        }
         ucp_send_resume(peer);
     }
     return peer;

@@ -1,6 +1,7 @@
 /* Chooses transports and devices by UCX_TLS and UCX_NET_DEVICES. */
 #include <ucp/core/context.h>
 
+#include <ucs/sys/math.h>
 #include <uct/base/gpu.h>
 
 #include <stdlib.h>
@@ -26,6 +27,7 @@ typedef struct {
     const ucp_config_t *config;
     filter_t transports;
     filter_t devices;
+    unsigned num_offered, num_allowed; /* devices of the transport in hand */
     char offered[512];
     char notes[512]; /* on ports that cannot be offered */
 } selection_t;
@@ -162,8 +164,13 @@ static int offer_device(selection_t *selection, const uct_transport_t *transport
 {
     ucs_string_append(selection->offered, sizeof(selection->offered), " %s/%s", transport->name,
                       name);
-    return transport->device_type != UCT_DEVICE_TYPE_NET ||
-           allows_device(&selection->devices, name);
+    selection->num_offered++;
+    if (transport->device_type == UCT_DEVICE_TYPE_NET &&
+        !allows_device(&selection->devices, name)) {
+        return 0;
+    }
+    selection->num_allowed++;
+    return 1;
 }
 
 static ucs_status_t choose_devices(selection_t *selection, ucp_resource_t *resource)
@@ -274,6 +281,33 @@ static ucs_status_t choose_ports(ucp_context_t *context, selection_t *selection,
     return status;
 }
 
+static void omit(ucp_context_t *context, const char *transport, const char *reason)
+{
+    if (context->num_omissions < UCP_MAX_OMISSIONS) {
+        context->omissions[context->num_omissions++] = (ucp_omission_t){transport, reason};
+    }
+}
+
+static const char *why_omitted(ucp_context_t *context, const selection_t *selection,
+                               uct_component_h component)
+{
+    int length = (int)strlen(selection->notes) - (int)strlen("; ");
+
+    if (selection->num_allowed > 0) {
+        return "better transports take its place";
+    }
+    if (selection->num_offered > 0) {
+        return "UCX_NET_DEVICES leaves out its devices";
+    }
+    if (component->domains == NULL) {
+        return "it has no working device";
+    }
+    snprintf(context->no_port, sizeof(context->no_port), "no working port suits it%s%.*s%s",
+             length > 0 ? " (" : "", ucs_max(ucs_min(length, 200), 0), selection->notes,
+             length > 0 ? ")" : "");
+    return context->no_port;
+}
+
 static ucs_status_t consider(ucp_context_t *context, selection_t *selection,
                              uct_component_h component, const uct_transport_t *transport)
 {
@@ -283,7 +317,9 @@ static ucs_status_t consider(ucp_context_t *context, selection_t *selection,
     ucs_status_t status = read_settings(selection->config, transport, &resource.config);
     int is_allowed =
         status == UCS_OK && allows_transport(&selection->transports, transport, resource.config);
+    unsigned earlier = context->num_resources;
 
+    selection->num_offered = selection->num_allowed = 0;
     /* A transport that is left out still has devices that UCX_NET_DEVICES may rightly name. */
     if (is_allowed || (status == UCS_OK && selection->devices.list->array.count > 0)) {
         status = component->domains
@@ -294,12 +330,16 @@ static ucs_status_t consider(ucp_context_t *context, selection_t *selection,
         context->num_resources < UCP_MAX_LANES) {
         status = uct_md_open(component, component->name, NULL, &resource.md);
     }
-    if (resource.md == NULL) {
+    if (resource.md != NULL) {
+        context->resources[context->num_resources++] = resource;
+    } else {
         release_resource(&resource);
-        return status;
     }
-    context->resources[context->num_resources++] = resource;
-    return UCS_OK;
+    if (context->num_resources == earlier) {
+        omit(context, transport->name,
+             is_allowed ? why_omitted(context, selection, component) : "UCX_TLS leaves it out");
+    }
+    return status;
 }
 
 static void list_unmatched(const filter_t *filter, const char *variable, char *text, size_t size)
@@ -358,6 +398,9 @@ ucs_status_t ucp_resources_select(ucp_context_t *context, const ucp_config_t *co
         }
     }
     uct_release_component_list(components);
+    if (uct_module_ib_absence() != NULL) {
+        omit(context, "rdma", uct_module_ib_absence());
+    }
     context->memory_types = UCS_BIT(UCS_MEMORY_TYPE_HOST) | choose_gpu_types(&selection.transports);
     return status == UCS_OK ? report(context, &selection) : status;
 }

@@ -34,6 +34,7 @@ typedef struct ucp_lane {
     struct ucp_worker *worker;
     const ucp_resource_t *resource;
     ucs_stats_node_t *stats;
+    int has_shown_protocols;
 } ucp_lane_t;
 
 typedef struct ucp_worker {

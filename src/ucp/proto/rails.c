@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 
-#define MIN_LOAN  (16 * UCS_KBYTE) /* below this, copying costs less than registering */
 #define MIN_SHARE (128 * UCS_KBYTE)
 
 /* A rail beside the peer's link. Its own link is opened when a message first needs it. */
@@ -153,7 +152,7 @@ void ucp_rails_lend(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t *off
     const ucp_dt_iter_t *data = &req->iter;
     ucp_loan_t *loan;
 
-    if (!ucp_dt_iter_is_contig(data) || data->length < MIN_LOAN ||
+    if (!ucp_dt_iter_is_contig(data) || data->length < UCP_MIN_LOAN ||
         (loan = calloc(1, sizeof(*loan))) == NULL) {
         return;
     }
@@ -261,7 +260,7 @@ int ucp_rails_fetch(ucp_peer_t *peer, const ucp_offer_t *offer, ucp_request_t *r
 
     /* The CPU may be left to place what a very short read fetches. */
     if (count == 0 || !ucp_dt_iter_is_contig(&req->iter) ||
-        (length < MIN_LOAN && (req->iter.type & UCP_DT_ON_GPU)) ||
+        (length < UCP_MIN_LOAN && (req->iter.type & UCP_DT_ON_GPU)) ||
         (fetch = malloc(sizeof(*fetch))) == NULL) {
         return 0;
     }

@@ -11,6 +11,8 @@
 
 #include <ucp/proto/send.h>
 
+#define UCP_MIN_LOAN (16 * UCS_KBYTE) /* below this, copying costs less than registering */
+
 /* Two ports that face each other. */
 typedef struct {
     ucp_lane_t *lane;

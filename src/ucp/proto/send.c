@@ -5,9 +5,8 @@
 #include <ucp/rma/rma.h>
 
 /* A generic datatype packs at least this much at a time, to spread the cost of its calls. */
-#define MIN_PIECE    (8 * UCS_KBYTE)
-#define MAX_PIECE    (32 * UCS_KBYTE)
-#define MAX_WHOLE_AM (32 * UCS_KBYTE + UCP_AM_SHORT_USER_HEADER) /* with the user's header */
+#define MIN_PIECE (8 * UCS_KBYTE)
+#define MAX_PIECE (32 * UCS_KBYTE)
 
 static int is_am(ucp_kind_t kind)
 {
@@ -48,8 +47,9 @@ static unsigned choose_form(const ucp_peer_t *peer, const ucp_request_t *req)
         return UCP_FORM_OFFER;
     }
     if (is_am(req->kind)) {
-        return req->iter.length + req->send.header.am.user_length <= MAX_WHOLE_AM ? UCP_FORM_WHOLE
-                                                                                  : UCP_FORM_LONG;
+        return req->iter.length + req->send.header.am.user_length <= UCP_MAX_WHOLE_AM
+                   ? UCP_FORM_WHOLE
+                   : UCP_FORM_LONG;
     }
     return req->iter.length <= limits->whole ? UCP_FORM_WHOLE : UCP_FORM_LONG;
 }

@@ -4,6 +4,8 @@
 
 #include <ucp/core/ep.h>
 
+#define UCP_MAX_WHOLE_AM (32 * UCS_KBYTE + UCP_AM_SHORT_USER_HEADER) /* with the user's header */
+
 /* Sends req->send.header and the data of req->iter, now or when the link has room. */
 void ucp_send_start(ucp_peer_t *peer, ucp_request_t *req, ucp_kind_t kind);
 

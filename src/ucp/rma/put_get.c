@@ -5,10 +5,6 @@
 #include <ucs/sys/sys.h>
 #include <ucs/time/time.h>
 
-/* From these sizes it pays to have the kernel copy, and to offer the target a share of a memcpy. */
-#define MIN_KERNEL_COPY (16 * UCS_KBYTE)
-#define MIN_SHARED_COPY (64 * UCS_KBYTE)
-
 /* A small get is quicker by message, but only if its target is progressing. */
 #define TARGET_PATIENCE (30 * UCS_NSEC_PER_USEC)
 #define GETS_ALONE      128 /* before a slow target is tried again */
@@ -161,11 +157,11 @@ static int copy_within_host(const access_t *access, size_t length)
                        .direction = access->direction,
                        .key = rkey->window.key};
 
-    if (rkey->mapping.address != NULL && length < MIN_SHARED_COPY) {
+    if (rkey->mapping.address != NULL && length < UCP_MIN_SHARED_COPY) {
         copy_plain(access, length);
         return 1;
     }
-    if (length < MIN_KERNEL_COPY &&
+    if (length < UCP_MIN_KERNEL_COPY &&
         !(is_read && (peer->gets_alone || !ucs_list_is_empty(&peer->queue)))) {
         return 0;
     }
@@ -314,7 +310,7 @@ static UCS_F_ALWAYS_INLINE int try_plain(const access_t *access, const ucp_reque
     size_t length = access->count * ucp_dt_element_size(datatype);
 
     if (ucs_unlikely(!ucp_dt_is_plain(datatype, access->buffer, access->count) ||
-                     length >= MIN_SHARED_COPY || !ucp_param_is_host(param) ||
+                     length >= UCP_MIN_SHARED_COPY || !ucp_param_is_host(param) ||
                      !ucp_rma_is_plain(access->ep, UCP_FEATURE_RMA, access->rkey, access->address,
                                        length, right_for(access->direction), param))) {
         return 0;

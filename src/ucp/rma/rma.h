@@ -12,6 +12,10 @@
 #include <ucp/proto/send.h>
 #include <ucp/rma/memory.h>
 
+/* From these sizes it pays to have the kernel copy, and to offer the target a share of a memcpy. */
+#define UCP_MIN_KERNEL_COPY (16 * UCS_KBYTE)
+#define UCP_MIN_SHARED_COPY (64 * UCS_KBYTE)
+
 /* The initiator. */
 
 /* Says why an access was refused before it left, and returns the call's result. */

@@ -2,6 +2,7 @@
 #include <ucp/wireup/wireup.h>
 
 #include <ucp/proto/rails.h>
+#include <ucp/wireup/survey.h>
 
 #include <stdlib.h>
 
@@ -145,13 +146,54 @@ static unsigned prefer_shared_queues(const header_t *header, ucp_rail_t *rails, 
     return count;
 }
 
-/* Why each of the first lanes does not reach a peer. */
-static const char *list_reasons(const ucp_worker_t *worker, const char *const *reasons,
-                                unsigned count, char *text, size_t size)
+static const char *obstacle_of(const ucp_lane_t *lane, const header_t *header)
 {
+    uct_link_address_t addresses[UCP_MAX_LANES];
+    const char *obstacle = "the peer does not offer it";
+
+    for (unsigned i = parse(lane, header, addresses); i-- > 0 && obstacle != NULL;) {
+        obstacle = lane->iface->transport->why_unreachable(lane->iface, &addresses[i]);
+    }
+    return obstacle;
+}
+
+unsigned ucp_address_survey(ucp_worker_h worker, const ucp_address_t *address,
+                            ucp_route_t routes[UCP_MAX_ROUTES])
+{
+    const ucp_context_t *context = worker->context;
+    unsigned count = worker->num_lanes, opened = 0;
+
+    for (unsigned i = 0; i < context->num_resources; i++) {
+        const ucp_resource_t *resource = &context->resources[i];
+        const char *name = resource->transport->name;
+
+        if (opened < worker->num_lanes && worker->lanes[opened].resource == resource) {
+            routes[opened] = (ucp_route_t){
+                name, resource, obstacle_of(&worker->lanes[opened], (const header_t *)address)};
+            opened++;
+        } else {
+            routes[count++] = (ucp_route_t){name, NULL, "it failed to open"};
+        }
+    }
+    for (unsigned i = 0; i < context->num_omissions; i++) {
+        routes[count++] =
+            (ucp_route_t){context->omissions[i].transport, NULL, context->omissions[i].reason};
+    }
+    return count;
+}
+
+/* Writes "; transport: obstacle" for each route that has one. */
+static const char *list_obstacles(ucp_worker_t *worker, const ucp_address_t *address, char *text,
+                                  size_t size)
+{
+    ucp_route_t routes[UCP_MAX_ROUTES];
+    unsigned count = ucp_address_survey(worker, address, routes);
+
+    text[0] = '\0';
     for (unsigned i = 0; i < count; i++) {
-        ucs_string_append(text, size, "%s%s: %s", i > 0 ? "; " : "",
-                          worker->lanes[i].iface->transport->name, reasons[i]);
+        if (routes[i].obstacle != NULL) {
+            ucs_string_append(text, size, "; %s: %s", routes[i].transport, routes[i].obstacle);
+        }
     }
     return text;
 }
@@ -160,8 +202,7 @@ ucs_status_t ucp_address_connect(ucp_worker_t *worker, const ucp_address_t *pack
                                  size_t max_length, ucp_peer_t **peer_p)
 {
     const header_t *header = (const header_t *)packed;
-    const char *reasons[UCP_MAX_LANES];
-    char text[512] = "";
+    char text[2048];
     uct_link_address_t addresses[UCP_MAX_LANES];
     ucp_rail_t rails[UCP_MAX_LANES];
     ucs_status_t status = check(header, max_length);
@@ -173,22 +214,18 @@ ucs_status_t ucp_address_connect(ucp_worker_t *worker, const ucp_address_t *pack
         ucp_lane_t *lane = &worker->lanes[i];
         unsigned offered = parse(lane, header, addresses), count;
 
-        if (offered == 0) {
-            reasons[i] = "the peer does not offer it";
-        } else if ((count = ucp_rails_match(lane, addresses, offered, rails)) > 0) {
+        if (offered > 0 && (count = ucp_rails_match(lane, addresses, offered, rails)) > 0) {
             if (header->expects_crowd || worker->context->expects_crowd) {
                 count = prefer_shared_queues(header, rails, count);
             }
-            ucs_info("worker %016lx is reached by %s%s%s", header->id,
-                     rails->lane->iface->transport->name, i > 0 ? "; " : "",
-                     list_reasons(worker, reasons, i, text, sizeof(text)));
+            ucs_info("worker %016lx is reached by %s%s", header->id,
+                     rails->lane->iface->transport->name,
+                     list_obstacles(worker, packed, text, sizeof(text)));
             return open_peer(rails, count, peer_p);
-        } else {
-            reasons[i] = lane->iface->transport->why_unreachable(lane->iface, addresses);
         }
     }
-    ucs_error("cannot reach worker %016lx: %s; check UCX_TLS and UCX_NET_DEVICES at both ends",
-              header->id, list_reasons(worker, reasons, worker->num_lanes, text, sizeof(text)));
+    ucs_error("cannot reach worker %016lx:%s; ucx_info --explain at each end shows what it offers",
+              header->id, list_obstacles(worker, packed, text, sizeof(text)) + strlen(";"));
     return UCS_ERR_UNREACHABLE;
 }
 

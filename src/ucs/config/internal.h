@@ -45,6 +45,10 @@ const char *ucs_config_base_prefix(const char *env_prefix);
 /* Whether this is the first call with this text. Keeps a message from being repeated. */
 int ucs_config_first_time(const char *text);
 
+/* Whether a table knows a variable, under any application's prefix. If not, adds to hint what may
+ * have been meant. */
+int ucs_config_is_known(const char *name, char *hint, size_t size);
+
 /* The settings of a file, the last one first. */
 ucs_config_line_t *ucs_config_parse_file(const char *path, ucs_config_line_t *earlier);
 

@@ -102,8 +102,7 @@ static ucs_status_t guess_leaf(const ucs_config_leaf_t *leaf, void *arg)
     return UCS_OK;
 }
 
-/* Whether a table knows the variable, under any application's prefix. If not, lists it. */
-static int check_name(unused_t *unused, const char *name, const char *origin)
+int ucs_config_is_known(const char *name, char *hint, size_t size)
 {
     const char *base = strstr(name, UCS_DEFAULT_ENV_PREFIX);
     guess_t guess = {.name = base ? base + strlen(UCS_DEFAULT_ENV_PREFIX) : name,
@@ -112,15 +111,22 @@ static int check_name(unused_t *unused, const char *name, const char *origin)
     walk_registered(guess_leaf, &guess);
     if (guess.known && base)
         return 1;
-    if (!ucs_config_first_time(name))
-        return 0;
-
-    ucs_string_append(unused->text, sizeof(unused->text), ", %s%s%s", name, origin ? " at " : "",
-                      origin ?: "");
     if (*guess.closest)
-        ucs_string_append(unused->text, sizeof(unused->text), " (did you mean %.*s%s%s?)",
-                          base ? (int)(base - name) : 0, name, UCS_DEFAULT_ENV_PREFIX,
-                          guess.closest);
+        ucs_string_append(hint, size, " (did you mean %.*s%s%s?)", base ? (int)(base - name) : 0,
+                          name, UCS_DEFAULT_ENV_PREFIX, guess.closest);
+    return 0;
+}
+
+/* Whether a table knows the variable. If not, lists it. */
+static int check_name(unused_t *unused, const char *name, const char *origin)
+{
+    char hint[2 * UCS_CONFIG_NAME_MAX] = "";
+
+    if (ucs_config_is_known(name, hint, sizeof(hint)))
+        return 1;
+    if (ucs_config_first_time(name))
+        ucs_string_append(unused->text, sizeof(unused->text), ", %s%s%s%s", name,
+                          origin ? " at " : "", origin ?: "", hint);
     return 0;
 }
 

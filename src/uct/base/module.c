@@ -10,6 +10,7 @@
 #include <string.h>
 
 static uct_component_h ib_component;
+static char ib_absence[256] = "this host has no RDMA device";
 
 static int has_rdma_device(void)
 {
@@ -42,7 +43,8 @@ static void load_ib(void)
 {
     if (has_rdma_device() &&
         (ib_component = uct_module_symbol("libtern_ib.so", "uct_ib_component")) == NULL) {
-        ucs_diag("going on without RDMA: %s", dlerror());
+        ucs_strncpy_safe(ib_absence, dlerror(), sizeof(ib_absence));
+        ucs_diag("going on without RDMA: %s", ib_absence);
     }
 }
 
@@ -52,4 +54,9 @@ uct_component_h uct_module_ib(void)
 
     pthread_once(&once, load_ib);
     return ib_component;
+}
+
+const char *uct_module_ib_absence(void)
+{
+    return uct_module_ib() ? NULL : ib_absence;
 }

@@ -107,6 +107,9 @@ void *uct_module_symbol(const char *file, const char *name);
 /* NULL on a host without RDMA devices, or without rdma-core. */
 uct_component_h uct_module_ib(void);
 
+/* Why that is NULL, if it is. */
+const char *uct_module_ib_absence(void);
+
 /* A table for transports between hosts to include. Its options are one double. */
 extern ucs_config_field_t uct_keepalive_fields[];
 
