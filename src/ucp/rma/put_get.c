@@ -303,8 +303,8 @@ static UCS_F_NOINLINE ucs_status_ptr_t get_any(ucp_ep_t *ep, void *buffer, size_
         access_any(&(access_t){ep, buffer, count, address, rkey, UCT_COPY_READ}, param));
 }
 
-/* Does an access that is only a short copy, and returns whether it was. */
-static UCS_F_ALWAYS_INLINE int try_plain(const access_t *access, const ucp_request_param_t *param)
+static UCS_F_ALWAYS_INLINE int copy_if_plain(const access_t *access,
+                                             const ucp_request_param_t *param)
 {
     ucp_datatype_t datatype = ucp_param_datatype(param);
     size_t length = access->count * ucp_dt_element_size(datatype);
@@ -317,6 +317,17 @@ static UCS_F_ALWAYS_INLINE int try_plain(const access_t *access, const ucp_reque
     }
     copy_plain(access, length);
     return 1;
+}
+
+/* Does an access that is only a short copy, and returns whether it was. */
+static UCS_F_ALWAYS_INLINE int try_plain(const access_t *access, const ucp_request_param_t *param)
+{
+    static const ucp_request_param_t none;
+    const uint32_t relevant =
+        UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+
+    return ucs_likely(!(param->op_attr_mask & relevant)) ? copy_if_plain(access, &none)
+                                                         : copy_if_plain(access, param);
 }
 
 /* A short put by a device, while an earlier one's marker still stands for it. */
