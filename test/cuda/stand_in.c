@@ -23,6 +23,7 @@ UCT_CUDA_CALLS(DECLARE)
 
 struct CUctx_st {
     atomic_int holders;
+    atomic_uint flags;
     atomic_ullong resets;
 };
 
@@ -127,8 +128,14 @@ unsigned cuDeviceGet(int *device, int ordinal)
 
 unsigned cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *is_active)
 {
-    *flags = 0;
+    *flags = contexts[device].flags;
     *is_active = contexts[device].holders > 0;
+    return 0;
+}
+
+unsigned cuDevicePrimaryCtxSetFlags_v2(int device, unsigned flags)
+{
+    contexts[device].flags = flags;
     return 0;
 }
 
@@ -147,6 +154,7 @@ unsigned cuDevicePrimaryCtxRelease_v2(int device)
 
 unsigned cuDevicePrimaryCtxReset_v2(int device)
 {
+    contexts[device].flags = 0;
     contexts[device].resets++;
     return 0;
 }
@@ -224,7 +232,8 @@ unsigned cuPointerSetAttribute(const void *value, unsigned attribute, uct_cuda_p
 {
     block_t *block = find(address);
 
-    if (block == NULL || attribute != UCT_CUDA_POINTER_ATTRIBUTE_SYNC_MEMOPS) {
+    if (block == NULL || block->kind == POOLED ||
+        attribute != UCT_CUDA_POINTER_ATTRIBUTE_SYNC_MEMOPS) {
         return UCT_CUDA_ERROR_INVALID_VALUE;
     }
     block->is_synchronous = *(const unsigned *)value;
@@ -367,7 +376,9 @@ unsigned cuMemcpyAsync(uct_cuda_pointer_t dest, uct_cuda_pointer_t source, size_
 
         if (block != NULL) {
             insist(block->context == stream->context, "a copy runs on another GPU");
-            insist(block->kind != DEVICE || block->is_synchronous, "SYNC_MEMOPS is not set");
+            insist(block->kind > POOLED || block->is_synchronous ||
+                       (block->context->flags & UCT_CUDA_CTX_SYNC_MEMOPS),
+                   "SYNC_MEMOPS is not set");
             is_pinned |= block->kind == PINNED;
             block->copies++;
         }

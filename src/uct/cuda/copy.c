@@ -72,6 +72,22 @@ static pointer_t describe(const void *address)
     return p;
 }
 
+/* Or else the program's cudaMemcpy could return with its data still on the way. */
+static void make_synchronous(const void *address, const pointer_t *p)
+{
+    unsigned flags;
+    int device, active;
+
+    if (p->context != NULL) {
+        cuda.cuPointerSetAttribute(&(unsigned){1}, UCT_CUDA_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+                                   (uintptr_t)address);
+    } else if (cuda.cuDeviceGet(&device, p->ordinal) == 0 &&
+               cuda.cuDevicePrimaryCtxGetState(device, &flags, &active) == 0 &&
+               !(flags & UCT_CUDA_CTX_SYNC_MEMOPS)) {
+        cuda.cuDevicePrimaryCtxSetFlags_v2(device, flags | UCT_CUDA_CTX_SYNC_MEMOPS);
+    }
+}
+
 static uct_gpu_allocation_t query(const void *address)
 {
     pointer_t p = describe(address);
@@ -79,10 +95,8 @@ static uct_gpu_allocation_t query(const void *address)
     if (!p.is_managed && p.type != UCT_CUDA_MEMORYTYPE_DEVICE) {
         return (uct_gpu_allocation_t){.type = UCS_MEMORY_TYPE_HOST};
     }
-    /* Or else the program's cudaMemcpy could return with its data still on the way. */
-    if (!p.is_synchronous && p.context != NULL) {
-        cuda.cuPointerSetAttribute(&(unsigned){1}, UCT_CUDA_POINTER_ATTRIBUTE_SYNC_MEMOPS,
-                                   (uintptr_t)address);
+    if (!p.is_synchronous) {
+        make_synchronous(address, &p);
     }
     return (uct_gpu_allocation_t){p.is_managed ? UCS_MEMORY_TYPE_CUDA_MANAGED
                                                : UCS_MEMORY_TYPE_CUDA,

@@ -27,6 +27,7 @@ enum {
 
     UCT_CUDA_MEMORYTYPE_HOST = 1,
     UCT_CUDA_MEMORYTYPE_DEVICE = 2,
+    UCT_CUDA_CTX_SYNC_MEMOPS = 0x80,
     UCT_CUDA_STREAM_NON_BLOCKING = 1,
     UCT_CUDA_MEM_ATTACH_GLOBAL = 1,
     UCT_CUDA_MEMHOSTALLOC_PORTABLE = 1
@@ -42,6 +43,7 @@ typedef struct CUstream_st *uct_cuda_stream_t;
     X(cuGetErrorString, unsigned error, const char **text)                                         \
     X(cuDeviceGet, int *device, int ordinal)                                                       \
     X(cuDevicePrimaryCtxGetState, int device, unsigned *flags, int *is_active)                     \
+    X(cuDevicePrimaryCtxSetFlags_v2, int device, unsigned flags)                                   \
     X(cuDevicePrimaryCtxRetain, uct_cuda_context_t *context, int device)                           \
     X(cuDevicePrimaryCtxRelease_v2, int device)                                                    \
     X(cuCtxGetCurrent, uct_cuda_context_t *context)                                                \
