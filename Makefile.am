@@ -2,7 +2,9 @@ ACLOCAL_AMFLAGS = -I build-aux/m4
 
 # Our src comes first, so that an installed UCX's headers are never used.
 AM_CPPFLAGS = -I$(top_srcdir)/src -D_GNU_SOURCE
-AM_CFLAGS = -std=gnu11 -Wall -Wextra $(WERROR) -pthread -fno-plt -fno-semantic-interposition
+# Pairing stores in vector registers only lengthens the paths of short messages.
+AM_CFLAGS = -std=gnu11 -Wall -Wextra $(WERROR) -pthread -fno-plt -fno-semantic-interposition \
+    -fno-tree-slp-vectorize
 AM_CXXFLAGS = -std=gnu++17 -Wall -Wextra $(WERROR) -pthread
 LIBRARY_LDFLAGS = -version-info 0:0:0 -Wl,-z,defs -Wl,-Bsymbolic-functions
 

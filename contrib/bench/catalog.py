@@ -8,6 +8,7 @@ FEW_SIZES = [8, K, 64 * K, M]
 MPI_SIZES = [8, 256, 4 * K, 16 * K, 128 * K, M]
 ATOMICS = {"fadd": "lat", "cswap": "lat", "add": "bw"}
 DEPTH = 100_000
+LOCAL, RDMA = ("shm", "tcp"), ("rc_x", "dc_x")
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Case:
 
     def floors(self) -> list["Case"]:
         """Ways to do the same with no library. The fastest is the floor."""
-        if self.program == "cost":
+        if self.program == "cost" or self.transport in RDMA:
             return []
         pattern = self.pattern
         if self.transport == "tcp":
@@ -48,10 +49,10 @@ class Case:
         return [Case("ucp", self.transport, way, pattern, self.size) for way in ways]
 
 
-def all_cases(sizes: list[int] | None) -> list[Case]:
+def all_cases(sizes: list[int] | None, transports: tuple[str, ...] = LOCAL) -> list[Case]:
     """Every case, at its usual sizes unless others are given."""
     cases = []
-    for transport in ("shm", "tcp"):
+    for transport in transports:
         for program, operations, usual in (
             ("ucp", ("tag", "am"), SIZES),
             ("ucp", ("stream", "put", "get", "put-user", "get-user"), FEW_SIZES),
@@ -76,7 +77,7 @@ def all_cases(sizes: list[int] | None) -> list[Case]:
             cases += [Case(program, transport, operation, pattern, size) for size in sizes or usual]
         if not sizes or 8 in sizes:
             cases.append(Case("shmem", transport, "shmem-fadd", "lat", 8))
-    if not sizes:
+    if not sizes and transports == LOCAL:
         for queue in ("posted", "unexpected"):
             cases += [Case("cost", "self", queue, kind, DEPTH) for kind in ("exact", "wildcard")]
         cases.append(Case("cost", "all", "start", "message"))

@@ -8,7 +8,7 @@ import sys
 from itertools import groupby
 from pathlib import Path
 
-from catalog import K, M, Case, all_cases
+from catalog import LOCAL, RDMA, K, M, Case, all_cases
 from contender import ROOT, UCX_QUICK_LOAD, UCX_TUNING, CaseFailed, Contender, conda_env
 from report import HEADER, TARGETS, Result, row
 
@@ -47,13 +47,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--sizes", type=size_list, help="sizes in place of the usual ones, as in 8,3000,64k")
     add("--rounds", type=positive, default=5, help="paired runs of each case (default: 5)")
     add("--time", type=positive, default=15, metavar="MS", help="length of a run (default: 15)")
+    add("--device", metavar="PORT", help="measure RC and DC on a port, such as mlx5_0:1")
     add("--list", action="store_true", help="print the names of the cases")
     # Set when the driver runs itself again, in a network namespace, with everything built.
     add("--ucx", type=Path, help=argparse.SUPPRESS)
     return parser.parse_args()
 
 
-def build_and_isolate(prefix: Path | None, cases: list[Case]) -> None:
+def build(prefix: Path | None, cases: list[Case]) -> str:
+    """Returns the prefix of UCX."""
     ucx = str(conda_env("ucx"))
     goals = sorted({"ucp"} | {case.program for case in cases}) + ([] if prefix else ["tern"])
     if "mpi" in goals or "shmem" in goals:
@@ -61,6 +63,10 @@ def build_and_isolate(prefix: Path | None, cases: list[Case]) -> None:
     BUILD.mkdir(parents=True, exist_ok=True)
     make = ["make", "-s", "-C", str(BUILD), "-f", str(ROOT / "contrib/bench/programs.mk")]
     subprocess.run([*make, f"UCX={ucx}", *goals], stdout=sys.stderr, check=True)
+    return ucx
+
+
+def isolate(ucx: str) -> None:
     unshare = ["unshare", "--net"] + (["--map-root-user"] if os.geteuid() else [])
     shell = ["sh", "-c", 'ip link set lo up && exec "$@"', "-"]
     os.execvp("unshare", [*unshare, *shell, sys.executable, "-B", *sys.argv, "--ucx", ucx])
@@ -81,9 +87,10 @@ def run_round(
 
 def run_group(cases: list[Case], options: argparse.Namespace) -> list[Result]:
     """Runs cases of one program and transport, and leaves out those that fail."""
-    tern = Contender("Tern", BUILD, options.prefix or BUILD / "prefix", {})
+    port = {"UCX_NET_DEVICES": options.device} if options.device else {}
+    tern = Contender("Tern", BUILD, options.prefix or BUILD / "prefix", port)
     bare = Contender("no library", BUILD, options.ucx, UCX_QUICK_LOAD)
-    peers = [Contender("default", BUILD, options.ucx, UCX_QUICK_LOAD)]
+    peers = [Contender("default", BUILD, options.ucx, UCX_QUICK_LOAD | port)]
     if tuning := UCX_TUNING.get(cases[0].transport):
         peers.append(Contender("tuned", BUILD, options.ucx, UCX_QUICK_LOAD | tuning))
     results = [Result(case) for case in cases]
@@ -104,7 +111,8 @@ def run_group(cases: list[Case], options: argparse.Namespace) -> list[Result]:
 
 def main() -> int:
     options = parse_arguments()
-    cases = [case for case in all_cases(options.sizes) if options.only.search(case.name)]
+    known = all_cases(options.sizes, RDMA if options.device else LOCAL)
+    cases = [case for case in known if options.only.search(case.name)]
     if not cases:
         sys.exit(f"no case matches {options.only.pattern!r}; --list shows them")
     if options.list:
@@ -112,8 +120,10 @@ def main() -> int:
         return 0
     if options.prefix and not (options.prefix / "lib/libucp.so.0").exists():
         sys.exit(f"{options.prefix} has no lib/libucp.so.0; give the prefix of an installed Tern")
-    if not options.ucx:
-        build_and_isolate(options.prefix, cases)
+    if options.device:  # RoCE needs this namespace's network interface.
+        options.ucx = Path(build(options.prefix, cases))
+    elif not options.ucx:
+        isolate(build(options.prefix, cases))
     print(HEADER, flush=True)
     results: list[Result] = []
     for _, group in groupby(cases, key=lambda case: (case.program, case.transport)):

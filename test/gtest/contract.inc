@@ -21,6 +21,7 @@ test_gtest_ucp_tests_SOURCES = \
     test/gtest/ucp/close.cc \
     test/gtest/ucp/context.cc \
     test/gtest/ucp/datatype.cc \
+    test/gtest/ucp/dc.cc \
     test/gtest/ucp/fixture.cc \
     test/gtest/ucp/fixture.h \
     test/gtest/ucp/gpu.cc \

@@ -2,7 +2,7 @@
 # What the tiers on the simulator and on Soft-RoCE share.
 
 # usage: begin_tier PREFIX [ARGUMENT...]
-# Enters private network and IPC namespaces and a new folder.
+# Enters a new folder, and private network and IPC namespaces unless TERN_PREFIX is set.
 # TERN_BUILD is PREFIX/../release unless it is set.
 begin_tier() {
     local unshare=-in
@@ -12,9 +12,10 @@ begin_tier() {
     fi
     if [[ ! -v TERN_PREFIX ]]; then
         ((EUID == 0)) || unshare=-rin
-        TERN_PREFIX=$(realpath "$1") exec unshare "$unshare" "$0" "$@"
+        # shellcheck disable=SC2016 # For the inner shell to expand.
+        TERN_PREFIX=$(realpath "$1") exec unshare "$unshare" \
+            sh -c 'ip link set lo up && exec "$@"' - "$0" "$@"
     fi
-    ip link set lo up
     job=$(realpath "$(dirname "$0")/../rdma/job")
     TERN_BUILD=$(realpath "${TERN_BUILD:-$TERN_PREFIX/../release}")
     TERN_WORK=$(mktemp -d)
@@ -29,15 +30,14 @@ passed=0 failed=0
 # usage: check COMMAND...
 # TERN_ONLY, a pattern, picks among the commands.
 check() {
-    local start=$SECONDS
-    [[ ${link-}\ $* =~ ${TERN_ONLY-} ]] || return 0
+    local start=$SECONDS name="${link-} ${variant-} ${*/#"$job"/job}"
+    [[ $name =~ ${TERN_ONLY-} ]] || return 0
     if "$@" >log 2>&1 </dev/null; then
         passed=$((passed + 1))
-        ((SECONDS - start < 2)) ||
-            echo "ok ${link-} ${*/#"$job"/job}: $((SECONDS - start)) s $(grep '^\[  PASSED' log)"
+        ((SECONDS - start < 2)) || echo "ok $name: $((SECONDS - start)) s $(grep '^\[  PASSED' log)"
     else
         failed=$((failed + 1))
-        echo "FAILED: ${link-} $*"
+        echo "FAILED: $name"
         grep -vE '^\[ +(OK|RUN)|^\[-+\]|^$' log | tail -n 30
     fi
 }

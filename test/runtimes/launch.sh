@@ -26,7 +26,8 @@ program() {
 }
 
 # usage: launcher RUNTIME LAYOUT [NAME]
-# Sets `launch` to the command that starts the ranks. A layout is shm, tcp, rc or hosts, and a count.
+# Sets `launch` to the command that starts the ranks. A layout is shm, tcp, hosts or rdma (the
+# transport UCX_TLS), and a count.
 launcher() {
     local ranks=${2//[a-z]/} list
     launch=("$(tool "$1" "${3:-mpirun}")" -n "$ranks")
@@ -113,7 +114,7 @@ run_on_tern() {
     local ranks=${1//[a-z]/} transport=${1//[0-9]/} settings=()
     shift
     [[ $transport != tcp ]] || settings=("UCX_TLS=tcp,self")
-    [[ $transport != rc ]] || settings=("UCX_TLS=rc,self") transport=rc_verbs
+    [[ $transport != rdma ]] || settings=("UCX_TLS=$UCX_TLS,self") transport=$UCX_TLS
     job env "${settings[@]}" OMPI_MCA_osc=ucx UCX_STATS_DEST="file:$PWD/stats.%p" \
         "$prefix/bin/tern-run" --report "${launch[@]}" "${traced[@]}" "$@"
     expect_mapped "$ranks"

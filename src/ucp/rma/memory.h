@@ -51,9 +51,10 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_window_check(const ucp_window_t *win
                                                          uint64_t address, size_t length,
                                                          unsigned rights)
 {
-    uint64_t offset = address - window->address;
+    uint64_t end;
 
-    if (ucs_unlikely(offset > window->length || length > window->length - offset)) {
+    if (ucs_unlikely(__builtin_add_overflow(address - window->address, length, &end) ||
+                     end > window->length)) {
         return UCS_ERR_OUT_OF_RANGE;
     }
     return ucs_likely((window->rights & rights) == rights) ? UCS_OK : UCS_ERR_REJECTED;

@@ -339,23 +339,43 @@ static UCS_F_NOINLINE ucs_status_ptr_t put_unmapped(ucp_ep_t *ep, const void *bu
     size_t length = count * ucp_dt_element_size(datatype);
     ucp_peer_t *peer = ep->peer;
 
-    if (rkey == NULL || !ucp_dt_is_plain(datatype, buffer, count) || length > UCT_DEVICE_MAX_COPY ||
+    if (!ucp_dt_is_plain(datatype, buffer, count) || length > UCT_DEVICE_MAX_COPY ||
         !ucp_param_is_host(param) ||
         !ucp_rma_is_free(ep, UCP_FEATURE_RMA, rkey, address, length, UCP_MEM_MAP_PROT_REMOTE_WRITE,
                          param) ||
-        peer->unconfirmed == NULL || rkey->usual.domain != peer->link->remote_domain ||
-        peer->link->ops->device->write(peer->link, buffer, length, address, rkey->usual.key) !=
-            UCS_OK) {
+        peer->unconfirmed == NULL || rkey->usual.domain != peer->link->remote_domain) {
         return put_any(ep, buffer, count, address, rkey, param);
     }
-    count_access(peer, UCT_COPY_WRITE, length);
+
+    /* In memory, so that no register need be saved for the rare refusal. */
+    volatile struct {
+        ucp_ep_t *ep;
+        const void *buffer;
+        size_t count, length;
+        uint64_t address;
+        const ucp_rkey_t *rkey;
+        const ucp_request_param_t *param;
+    } call;
+    call.ep = ep;
+    call.buffer = buffer;
+    call.count = count;
+    call.length = length;
+    call.address = address;
+    call.rkey = rkey;
+    call.param = param;
+
+    if (ucs_unlikely(peer->link->ops->device->write(peer->link, buffer, length, address,
+                                                    rkey->usual.key) != UCS_OK)) {
+        return put_any(call.ep, call.buffer, call.count, call.address, call.rkey, call.param);
+    }
+    count_access(call.ep->peer, UCT_COPY_WRITE, call.length);
     return NULL;
 }
 
 ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint64_t address,
                              ucp_rkey_h rkey, const ucp_request_param_t *param)
 {
-    if (!ucp_rkey_is_mapped(rkey)) {
+    if (rkey != NULL && !ucp_rkey_is_mapped(rkey)) {
         return put_unmapped(ep, buffer, count, address, rkey, param);
     }
     return try_plain(&(access_t){ep, (void *)buffer, count, address, rkey, UCT_COPY_WRITE}, param)

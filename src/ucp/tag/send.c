@@ -14,10 +14,9 @@ static UCS_F_NOINLINE ucs_status_ptr_t send_by_request(ucp_ep_t *ep, const void 
     return ucp_send_request(ep, req, kind, param);
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_ptr_t send_tagged(ucp_ep_t *ep, const void *buffer,
-                                                        size_t count, ucp_tag_t tag,
-                                                        ucp_kind_t kind,
-                                                        const ucp_request_param_t *param)
+static UCS_F_NOINLINE ucs_status_ptr_t send_tagged(ucp_ep_t *ep, const void *buffer, size_t count,
+                                                   ucp_tag_t tag, ucp_kind_t kind,
+                                                   const ucp_request_param_t *param)
 {
     ucp_worker_t *worker = ep->worker;
     ucs_status_ptr_t result = UCP_SEND_DECLINED;
@@ -38,7 +37,33 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t send_tagged(ucp_ep_t *ep, const void
 ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
                                   const ucp_request_param_t *param)
 {
-    return send_tagged(ep, buffer, count, tag, UCP_KIND_TAG, param);
+    const uint32_t unusual = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    ucp_datatype_t datatype = ucp_param_datatype(param);
+    size_t length = count * ucp_dt_element_size(datatype);
+    uct_link_t *link = ep->peer->link;
+
+    if (ucs_unlikely(!(ep->worker->unlocked_features & UCP_FEATURE_TAG) ||
+                     (param->op_attr_mask & unusual) || !ucp_dt_is_contig(datatype) ||
+                     buffer == NULL || length >= ep->peer->direct_below || ep->status != UCS_OK ||
+                     !ucp_param_is_host(param))) {
+        return send_tagged(ep, buffer, count, tag, UCP_KIND_TAG, param);
+    }
+
+    /* The link is given its address, so it lies in memory, and no register need be saved. */
+    struct {
+        ucp_tag_t tag;
+        ucp_ep_t *ep;
+        const void *buffer;
+        size_t count, length;
+        const ucp_request_param_t *param;
+    } call = {tag, ep, buffer, count, length, param};
+    ucs_status_t status = link->ops->send(link, UCP_KIND_TAG, &call, sizeof(tag), buffer, length);
+
+    if (ucs_unlikely(status == UCS_ERR_NO_RESOURCE)) {
+        return send_tagged(call.ep, call.buffer, call.count, call.tag, UCP_KIND_TAG, call.param);
+    }
+    ucp_lane_count(call.ep->peer->lane, UCP_PROTOCOL_EAGER, call.length);
+    return ucs_likely(status == UCS_OK) ? NULL : ucp_send_staged(call.ep, call.param);
 }
 
 ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,

@@ -110,7 +110,11 @@ static int create_thread(void)
     pthread_attr_t attr;
     sigset_t all, saved;
 
+    /* The program's handlers must still hear of what this thread itself causes. */
     sigfillset(&all);
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
+    sigdelset(&all, SIGTRAP);
     pthread_sigmask(SIG_SETMASK, &all, &saved);
     pthread_attr_init(&attr);
     pthread_attr_setstacksize(&attr, STACK_SIZE);

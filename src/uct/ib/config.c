@@ -44,7 +44,7 @@ static ucs_config_field_t rc_fields[] = {
      offsetof(uct_ib_config_t, rx_queue_length), UCS_CONFIG_TYPE_UINT},
     {NULL}};
 
-static const char *object_names[] = {"rcqp", "rcsrq", "dct", "dcsrq", "dci", "cq", NULL};
+static const char *object_names[] = {"rcqp", "rcsrq", "dct", "dcsrq", "dci", "cq", "auto", NULL};
 
 static ucs_config_field_t devx_fields[] = {
     {"DEVX", "try",
@@ -52,7 +52,7 @@ static ucs_config_field_t devx_fields[] = {
      "with verbs, and yes fails.",
      offsetof(uct_mlx5_devx_config_t, use), UCS_CONFIG_TYPE_TERNARY},
     {"DEVX_OBJECTS", "rcqp,rcsrq,dct,dcsrq,dci,cq",
-     "Which to create so. One that verbs creates needs its SRQ and CQ from verbs too.",
+     "Which to create so; auto is all. One that verbs creates needs its SRQ and CQ from verbs too.",
      offsetof(uct_mlx5_devx_config_t, objects), UCS_CONFIG_TYPE_BITMAP(object_names)},
     {NULL}};
 

@@ -37,7 +37,8 @@ enum {
     UCT_MLX5_DEVX_DCT = 4,
     UCT_MLX5_DEVX_DC_SRQ = 8,
     UCT_MLX5_DEVX_DCI = 16,
-    UCT_MLX5_DEVX_CQ = 32
+    UCT_MLX5_DEVX_CQ = 32,
+    UCT_MLX5_DEVX_ALL = 64
 };
 
 typedef struct uct_mlx5_devx_config {

@@ -207,7 +207,9 @@ void uct_ib_describe(const uct_base_iface_t *base, const uct_link_t *base_link, 
     }
     ucs_async_block(base->async);
     fprintf(stream, "#%24s: %s\n", "remote port", uct_ib_address_text(&link->remote.port, text));
-    if (link->remote_serial != 0 && !(iface->kind & UCT_IB_KIND_DC)) {
+    if (iface->kind & UCT_IB_KIND_DC) {
+        print_ece(stream, 24, "offered ECE", iface->ece.offer);
+    } else if (link->remote_serial != 0) {
         print_ece(stream, 24, "agreed ECE", link->connection.ece);
     }
     ucs_async_unblock(base->async);

@@ -289,17 +289,17 @@ static inline void uct_ib_link_count_work(uct_ib_link_t *link, int requests)
     link->queue->worked = link->queue->posted += requests;
 }
 
-/* Just after a request of the client's: grants up to `most` more that will need no decision. */
-static inline void uct_ib_link_grant(uct_ib_link_t *link, unsigned most)
+/* Just after a request of the client's: grants more that will need no decision. */
+static inline void uct_ib_link_grant(uct_ib_link_t *link)
 {
     const uct_ib_queue_t *queue = link->queue;
-    unsigned count = UCT_IB_SIGNAL_EVERY - 1 - (unsigned)(queue->posted - queue->signalled);
+    int room = UCT_IB_QUEUE_LENGTH - UCT_IB_SPARE_SLOTS - (int)(queue->posted - queue->completed);
+    int count = UCT_IB_SIGNAL_EVERY - 1 - (int)(queue->posted - queue->signalled);
 
-    count = count < most ? count : most;
-    if (queue->posted - queue->completed + count + UCT_IB_SPARE_SLOTS <= UCT_IB_QUEUE_LENGTH &&
-        !uct_ib_iface_is_tight(uct_ib_iface(link), count)) {
+    count = count < room ? count : room;
+    if (count > 0 && !uct_ib_iface_is_tight(uct_ib_iface(link), count)) {
         link->granted = count;
-        uct_ib_link_count_work(link, (int)count);
+        uct_ib_link_count_work(link, count);
     }
 }
 

@@ -6,7 +6,7 @@
 #include <uct/ib/frame.h>
 
 #define UCT_IB_QUEUE_LENGTH 128
-#define UCT_IB_SIGNAL_EVERY 32
+#define UCT_IB_SIGNAL_EVERY 60
 #define UCT_IB_SPARE_SLOTS  4    /* for the library's own requests */
 #define UCT_IB_MAX_POSTED   3072 /* on all queues; a failure completes each, so the CQ has room */
 #define UCT_IB_MAX_INLINE   128

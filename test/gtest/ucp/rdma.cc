@@ -28,6 +28,11 @@ namespace
 
 class Rdma : public UcpTest
 {
+public:
+    static bool is_dc()
+    {
+        return std::string(GetParam().name) == "dc_x";
+    }
 };
 
 TEST_P(Rdma, PutAndGetNeedNoCallByTheTarget)
@@ -162,7 +167,7 @@ TEST_P(Rdma, AnEndpointShowsItsEce)
     transfer(*a, *b);
     Printed printed;
     ucp_ep_print_info(a->ep(), printed.stream);
-    expect_text(printed.text(), "agreed ECE: ");
+    expect_text(printed.text(), is_dc() ? "offered ECE: " : "agreed ECE: ");
     fputs(printed.text().c_str(), stdout);
 }
 

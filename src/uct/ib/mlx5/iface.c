@@ -123,7 +123,9 @@ ucs_status_t uct_mlx5_open(uct_ib_iface_t *base, const void *options,
     const char *name = base->port.name;
 
     if (config->devx.use != UCS_NO) {
-        if (build(iface, config, params, config->devx.objects)) {
+        unsigned long objects = config->devx.objects;
+
+        if (build(iface, config, params, objects & UCT_MLX5_DEVX_ALL ? ~0ul : objects)) {
             return UCS_OK;
         }
         if (config->devx.use == UCS_YES && !uct_ib_is_memlock_error(errno)) {

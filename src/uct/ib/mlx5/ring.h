@@ -65,7 +65,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_mlx5_ring_post(uct_mlx5_ring_t *ring
     uint32_t index = *position, segments = ucs_div_round_up(size, UCT_MLX5_SEG_SIZE);
     uint32_t blocks = ucs_div_round_up(size, MLX5_SEND_WQE_BB);
     uint64_t start =
-        htobe64((uint64_t)(index << 8 | opcode) << 32 | ring->qp.number << 8 | segments);
+        htobe64(((uint64_t)index << 32 | ring->qp.number) << 8 | (uint64_t)opcode << 32 | segments);
 
     memcpy(wqe, &start, sizeof(start));
     *position = index + blocks;
@@ -77,11 +77,8 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_mlx5_ring_post(uct_mlx5_ring_t *ring
     atomic_store_explicit(&ring->latest, start, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
     uint64_t since = ucs_ticks() - ring->rung_at;
-    if (since < ring->hold_for) {
-        return UCS_OK;
-    }
-    if (ucs_unlikely(since < ring->iface->burst_ticks || !ucs_list_is_empty(&ring->iface->held))) {
-        return uct_mlx5_ring_in_burst(ring, since);
+    if (since < ring->iface->burst_ticks || !ucs_list_is_empty(&ring->iface->held)) {
+        return since < ring->hold_for ? UCS_OK : uct_mlx5_ring_in_burst(ring, since);
     }
     if (blocks > 1 || ucs_unlikely(ring->qp.doorbell->blueflame == 0)) {
         return uct_mlx5_ring_blueflame(ring, wqe, blocks);

@@ -126,15 +126,22 @@ void uct_mlx5_post(uct_ib_queue_t *queue, const uct_ib_work_t *work)
     uct_mlx5_ring_copy(&uct_mlx5_queue(queue)->ring, &queue->position, wqe, next - wqe);
 }
 
-/* A short request is written without a look at the ring's end, so none is granted near it. */
 static ucs_status_t grant(uct_ib_link_t *link, ucs_status_t status)
 {
     if (status == UCS_OK) {
-        unsigned length = uct_mlx5_queue(link->queue)->ring.qp.length;
-
-        uct_ib_link_grant(link, (length - link->queue->position % length) / SHORT_BLOCKS);
+        uct_ib_link_grant(link);
     }
     return status;
+}
+
+/* Whether a short request can be written in place. On RC, one of a word fits in a block. */
+static UCS_F_ALWAYS_INLINE int is_granted(uct_ib_link_t *link, size_t length, int is_dc)
+{
+    const uct_mlx5_queue_t *queue = uct_mlx5_queue(link->queue);
+
+    return link->granted > 0 && ((!is_dc && length == sizeof(uint64_t)) ||
+                                 ((queue->super.position + SHORT_BLOCKS - 1) &
+                                  (queue->ring.qp.length - 1)) >= SHORT_BLOCKS - 1);
 }
 
 static UCS_F_NOINLINE ucs_status_t send_any(uct_link_t *link, unsigned id, const void *header,
@@ -159,7 +166,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t send_short(uct_link_t *base, unsigned id
     uct_ib_link_t *link = (uct_ib_link_t *)base;
 
     if (ucs_unlikely(header_length != sizeof(uint64_t) || length > UCS_COPY_SHORT ||
-                     link->granted == 0 || link->credits == 0)) {
+                     !is_granted(link, length, is_dc) || link->credits == 0)) {
         return send_any(base, id, header, header_length, payload, length);
     }
     link->granted--;
@@ -182,7 +189,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t write_short(uct_link_t *base, const void
 {
     uct_ib_link_t *link = (uct_ib_link_t *)base;
 
-    if (ucs_unlikely(length - 1 >= UCS_COPY_SHORT || link->granted == 0)) {
+    if (ucs_unlikely(length - 1 >= UCS_COPY_SHORT || !is_granted(link, length, is_dc))) {
         return write_any(base, data, length, address, key);
     }
     link->granted--;
@@ -200,7 +207,9 @@ static UCS_F_ALWAYS_INLINE ucs_status_t write_short(uct_link_t *base, const void
 static ucs_status_t rc_send(uct_link_t *link, unsigned id, const void *header, size_t header_length,
                             const void *payload, size_t length)
 {
-    return send_short(link, id, header, header_length, payload, length, 0);
+    return ucs_likely(length == sizeof(uint64_t))
+               ? send_short(link, id, header, header_length, payload, sizeof(uint64_t), 0)
+               : send_short(link, id, header, header_length, payload, length, 0);
 }
 
 static ucs_status_t dc_send(uct_link_t *link, unsigned id, const void *header, size_t header_length,
@@ -212,7 +221,9 @@ static ucs_status_t dc_send(uct_link_t *link, unsigned id, const void *header, s
 static ucs_status_t rc_write(uct_link_t *link, const void *data, size_t length, uint64_t address,
                              uint32_t key)
 {
-    return write_short(link, data, length, address, key, 0);
+    return ucs_likely(length == sizeof(uint64_t))
+               ? write_short(link, data, sizeof(uint64_t), address, key, 0)
+               : write_short(link, data, length, address, key, 0);
 }
 
 static ucs_status_t dc_write(uct_link_t *link, const void *data, size_t length, uint64_t address,
