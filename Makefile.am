@@ -6,14 +6,24 @@ AM_CPPFLAGS = -I$(top_srcdir)/src -D_GNU_SOURCE
 AM_CFLAGS = -std=gnu11 -Wall -Wextra $(WERROR) -pthread -fno-plt -fno-semantic-interposition \
     -fno-tree-slp-vectorize
 AM_CXXFLAGS = -std=gnu++17 -Wall -Wextra $(WERROR) -pthread
-LIBRARY_LDFLAGS = -version-info 0:0:0 -Wl,-z,defs -Wl,-Bsymbolic-functions
+# Each library finds the others beside it, and so never UCX's.
+library_flags = -Wl,-z,defs -Wl,-rpath,'$$ORIGIN'
+LIBRARY_LDFLAGS = $(library_flags) -version-info 0:0:0 -Wl,-Bsymbolic-functions
+module_flags = $(library_flags) -module -avoid-version
 
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 bin_PROGRAMS =
 check_PROGRAMS =
 dist_bin_SCRIPTS =
-EXTRA_DIST = autogen.sh LICENSE README.md CHANGELOG.md docs
+man_MANS =
+EXTRA_DIST = .ci .clang-format .clang-tidy autogen.sh LICENSE README.md CHANGELOG.md
+EXTRA_DIST += contrib docs examples
+# Not all of test, which in a build folder holds objects.
+EXTRA_DIST += $(filter-out test/gtest,$(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/test/*)))
+EXTRA_DIST += test/gtest/.clang-tidy
+dist-hook:
+	find "$(distdir)" -name __pycache__ -prune -exec rm -r {} +
 
 # Paths under src, installed to the same paths under includedir.
 public_header_files =
@@ -23,9 +33,10 @@ include src/ucs/Makefile.inc
 include src/ucm/Makefile.inc
 include src/uct/Makefile.inc
 include src/ucp/Makefile.inc
+include src/tools/common/Makefile.inc
 include src/tools/perf/Makefile.inc
 include src/tools/info/Makefile.inc
 include src/tools/run/Makefile.inc
-include src/install.inc
 include src/tools/mlx5sim/Makefile.inc
+include src/install.inc
 include test/gtest/Makefile.inc

@@ -20,13 +20,21 @@ AS_IF([test "x$enable_debug" = xyes], [AC_DEFINE([ENABLE_ASSERT], [1], [Check as
 PKG_CHECK_MODULES([NUMA], [numa])
 PKG_CHECK_MODULES([INIH], [inih])
 AC_CHECK_HEADERS([uthash.h bsd/sys/queue.h], [],
-                 [AC_MSG_ERROR([$ac_header is missing; run contrib/install-deps])])
+                 [AC_MSG_ERROR([$ac_header is missing; run contrib/install-deps build])])
 PKG_CHECK_MODULES([GTEST], [gtest], [], [AC_MSG_NOTICE([without googletest, make check fails])])
 
 m4_include([src/tools/perf/configure.m4])
 
-AC_CHECK_HEADER([infiniband/mlx5dv.h], [have_mlx5=yes],
-                [AC_MSG_NOTICE([without rdma-core's headers, RDMA and mlx5sim are not built])])
+AC_ARG_WITH([verbs],
+            [AS_HELP_STRING([--without-verbs], [build neither the RDMA transports nor mlx5sim])])
+AS_IF([test "x$with_verbs" != xno], [
+    AC_CHECK_HEADER([infiniband/mlx5dv.h],
+                    [AC_CHECK_LIB([mlx5], [mlx5dv_modify_qp_lag_port], [have_mlx5=yes])])
+    AS_IF([test "x$have_mlx5" = xyes], [],
+          [test "x$with_verbs" = x],
+          [AC_MSG_NOTICE([without rdma-core, the RDMA transports and mlx5sim are not built])],
+          [AC_MSG_ERROR([rdma-core is missing or too old; run contrib/install-deps build])])
+])
 AM_CONDITIONAL([HAVE_MLX5], [test "x$have_mlx5" = xyes])
 
 AC_CONFIG_FILES([Makefile])

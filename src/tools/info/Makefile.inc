@@ -1,4 +1,5 @@
 bin_PROGRAMS += src/tools/info/ucx_info
+man_MANS += docs/man/ucx_info.1
 src_tools_info_ucx_info_SOURCES = \
     src/tools/info/explain.c \
     src/tools/info/info.h \
@@ -10,6 +11,7 @@ src_tools_info_ucx_info_SOURCES = \
     src/tools/info/transports.c \
     src/tools/info/workers.c \
     src/tools/info/workers.h
+src_tools_info_ucx_info_LDFLAGS = $(tool_run_path)
 src_tools_info_ucx_info_LDADD = $(TOOL_LIBS) $(NUMA_LIBS)
 
 # The macros of config.h, as the rows of a table of strings.

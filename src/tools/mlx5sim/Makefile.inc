@@ -1,5 +1,6 @@
 if HAVE_MLX5
 bin_PROGRAMS += src/tools/mlx5sim/mlx5sim
+man_MANS += docs/man/mlx5sim.1
 src_tools_mlx5sim_mlx5sim_SOURCES = \
 	src/tools/mlx5sim/capabilities.c \
 	src/tools/mlx5sim/command.c \
@@ -41,7 +42,7 @@ src_tools_mlx5sim_mlx5sim_SOURCES = \
 	src/uct/ib/mlx5/ifc_fields.h \
 	src/uct/ib/mlx5/wqe.h
 src_tools_mlx5sim_mlx5sim_CPPFLAGS = $(AM_CPPFLAGS) \
-	-DSIM_LIBRARY_FROM_BINDIR="\"$$(realpath -ms --relative-to='$(bindir)' '$(mlx5simdir)')/libmlx5sim.so\""
+	-DSIM_LIBRARY_FROM_BINDIR="\"$(call relative,$(bindir),$(mlx5simdir))/libmlx5sim.so\""
 
 mlx5simdir = $(libdir)/mlx5sim
 mlx5sim_LTLIBRARIES = src/tools/mlx5sim/libmlx5sim.la
@@ -59,5 +60,3 @@ src_tools_mlx5sim_libmlx5sim_la_LDFLAGS = -module -avoid-version -Wl,-z,defs
 $(mlx5sim_LTLIBRARIES): override CFLAGS := $(filter-out -fsanitize%,$(CFLAGS))
 $(mlx5sim_LTLIBRARIES): override LDFLAGS := $(filter-out -fsanitize%,$(LDFLAGS))
 endif
-
-EXTRA_DIST += test/mlx5sim

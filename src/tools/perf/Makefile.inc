@@ -1,11 +1,3 @@
-noinst_LTLIBRARIES += src/tools/common/libtools.la
-src_tools_common_libtools_la_SOURCES = \
-    src/tools/common/cli.c \
-    src/tools/common/cli.h \
-    src/tools/common/devices.c \
-    src/tools/common/devices.h
-TOOL_LIBS = src/tools/common/libtools.la src/ucp/libucp.la src/uct/libuct.la src/ucs/libucs.la
-
 noinst_LTLIBRARIES += src/tools/perf/libperf.la
 src_tools_perf_libperf_la_LIBADD = src/uct/cuda/libdriver.la -lm
 src_tools_perf_libperf_la_SOURCES = \
@@ -34,6 +26,7 @@ src_tools_perf_libperf_la_SOURCES = \
     src/tools/perf/uct_setup.c
 
 bin_PROGRAMS += src/tools/perf/ucx_perftest
+man_MANS += docs/man/ucx_perftest.1
 src_tools_perf_ucx_perftest_SOURCES = \
     src/tools/perf/batch.c \
     src/tools/perf/main.c \
@@ -41,6 +34,7 @@ src_tools_perf_ucx_perftest_SOURCES = \
     src/tools/perf/options.h \
     src/tools/perf/usage.c
 src_tools_perf_ucx_perftest_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)
+src_tools_perf_ucx_perftest_LDFLAGS = $(tool_run_path)
 src_tools_perf_ucx_perftest_LDADD = src/tools/perf/libperf.la $(TOOL_LIBS) $(MPI_LIBS)
 if HAVE_MPI
 src_tools_perf_ucx_perftest_SOURCES += src/tools/perf/rte_mpi.c

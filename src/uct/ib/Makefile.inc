@@ -1,9 +1,9 @@
 src_uct_libuct_la_SOURCES += src/uct/ib/config.c src/uct/ib/config.h
-EXTRA_DIST += src/uct/ib/module.map test/rdma test/softroce
+EXTRA_DIST += src/uct/ib/module.map
 
 if HAVE_MLX5
 lib_LTLIBRARIES += src/uct/libtern_ib.la
-src_uct_libtern_ib_la_LDFLAGS = -module -avoid-version -Wl,-z,defs \
+src_uct_libtern_ib_la_LDFLAGS = $(module_flags) \
     -Wl,--version-script=$(srcdir)/src/uct/ib/module.map
 src_uct_libtern_ib_la_LIBADD = src/uct/libuct.la src/ucm/libucm.la src/ucs/libucs.la \
     -lmlx5 -libverbs $(NUMA_LIBS)
