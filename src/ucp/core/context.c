@@ -68,7 +68,7 @@ static ucs_status_t create(const ucp_params_t *params, const ucp_config_t *confi
     context->shows_protocols = config->options.shows_protocols;
     context->max_rails = ucs_min(ucs_max(config->options.max_rails, 1u), (unsigned)UCP_MAX_RAILS);
     ucp_set_name(context->name, UCP_PARAM(params, UCP_PARAM_FIELD_NAME, name, NULL), context);
-    pthread_mutex_init(&context->lock, NULL);
+    context->lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     ucs_list_head_init(&context->memory);
 
     ucs_status_t status = ucp_resources_select(context, config);
@@ -111,7 +111,7 @@ void ucp_cleanup(ucp_context_h context)
 {
     ucp_memory_cleanup(context);
     ucp_resources_release(context);
-    pthread_mutex_destroy(&context->lock);
+    pthread_rwlock_destroy(&context->lock);
     free(context);
 }
 

@@ -70,7 +70,7 @@ typedef struct ucp_context {
     char no_port[256];            /* the reason of those that found no port */
     uct_component_h cm_component; /* or NULL */
 
-    pthread_mutex_t lock; /* for changes to the two below */
+    pthread_rwlock_t lock; /* for changes to the two below, and see ucp_memory_enter() */
     ucp_ids_t memory_keys;
     ucs_list_link_t memory;
 } ucp_context_t;

@@ -3,6 +3,7 @@
 
 #include <ucp/core/protocols.h>
 #include <ucp/proto/rails.h>
+#include <ucp/proto/rendezvous.h>
 #include <ucp/rma/rma.h>
 
 #include <stdlib.h>
@@ -239,6 +240,7 @@ void ucp_peer_fail(ucp_peer_t *peer, ucs_status_t status, const char *reason)
     if (peer->status != UCS_OK) {
         return;
     }
+    ucp_copy_await_straggler(peer);
     ucp_peer_hold(peer);
     peer->has_lost_data = would_lose_data(peer);
     report(peer, status, reason);

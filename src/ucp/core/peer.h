@@ -42,7 +42,8 @@ struct ucp_peer {
     ucs_time_t patience_ends; /* for a slow target; 0 until progress first finds it so */
     unsigned gets_alone;      /* small gets still to do without it, since it was slow */
     uint32_t invitation;
-    _Atomic uint64_t epoch; /* in place of a board's, on the link to this same worker */
+    uint32_t chunks_claimed; /* by the helper, if the last invitation did not wait for them */
+    _Atomic uint64_t epoch;  /* in place of a board's, on the link to this same worker */
 
     ucp_inflow_t inflow;
     /*

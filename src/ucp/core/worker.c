@@ -94,6 +94,7 @@ static ucs_status_t read_params(ucp_worker_t *worker, const ucp_worker_params_t 
     }
     worker->is_shared = worker->thread_mode == UCS_THREAD_MODE_MULTI;
     worker->unlocked_features = worker->is_shared ? 0 : worker->features;
+    worker->guards_memory = worker->is_shared || worker->context->is_shared;
     worker->am_alignment = alignment;
     worker->client_id = UCP_PARAM(params, UCP_WORKER_PARAM_FIELD_CLIENT_ID, client_id, 0);
     ucp_set_name(worker->name, UCP_PARAM(params, UCP_WORKER_PARAM_FIELD_NAME, name, NULL), worker);

@@ -64,6 +64,7 @@ typedef struct ucp_worker {
     size_t backlog; /* bytes; see proto/backlog.h */
     size_t backlog_peak;
     int holds_senders;
+    int guards_memory; /* another thread may unmap while this worker serves an access */
 
     ucp_ep_t *eps_by_connection;
     ucs_list_link_t peers;

@@ -7,6 +7,7 @@
 
 #include <ucp/rma/memory.h>
 #include <ucs/sys/sys.h>
+#include <ucs/time/time.h>
 
 #include <sched.h>
 
@@ -16,6 +17,7 @@
 #define UNSEEN_INVITATIONS   4 /* a peer that is not progressing gets no more than these */
 #define HELPER_FAILED        UCS_BIT(31)
 #define SPINS_BEFORE_YIELD   4096
+#define HELPER_PATIENCE      (2 * UCS_NSEC_PER_MSEC)
 
 /* The word has the invitation's number, and the range of chunks that nobody has claimed. */
 #define CLAIM_BITS 24
@@ -73,17 +75,24 @@ static size_t choose_chunk(const ucp_copy_t *copy, const uct_region_t *local)
         (size_t)MAX_CHUNK);
 }
 
+static size_t chunks_helped(const ucp_board_t *board)
+{
+    return atomic_load(&board->helped) & ~HELPER_FAILED;
+}
+
 /* Returns the size of a chunk, with the first one claimed, or 0 if there will be no helper. */
 static size_t invite(ucp_peer_t *peer, const ucp_copy_t *copy)
 {
     uct_link_t *link = peer->link;
 
-    if (copy->length < MIN_SHARED_BY_KERNEL || !ucs_list_is_empty(&peer->queue)) {
+    if (copy->length < MIN_SHARED_BY_KERNEL || copy->wants_no_help ||
+        !ucs_list_is_empty(&peer->queue)) {
         return 0;
     }
     link->ops->connect(link);
     ucp_board_t *board = link->board_out;
     if (board == NULL ||
+        (peer->chunks_claimed > 0 && chunks_helped(board) < peer->chunks_claimed) ||
         peer->invitation - atomic_load(&board->invitation_seen) >= UNSEEN_INVITATIONS) {
         return 0;
     }
@@ -100,6 +109,7 @@ static size_t invite(ucp_peer_t *peer, const ucp_copy_t *copy)
         return 0;
     }
 
+    peer->chunks_claimed = 0;
     atomic_store_explicit(&board->helped, 0, memory_order_relaxed);
     atomic_store_explicit(
         &board->claims, make_claims(help.generation, 1, ucs_div_round_up(help.length, help.chunk)),
@@ -112,21 +122,31 @@ static size_t invite(ucp_peer_t *peer, const ucp_copy_t *copy)
 }
 
 /* A helper copies a chunk as soon as it claims it, so this is short unless it lost its core. */
-static int await_helper(uct_link_t *link, size_t chunks)
+static ucs_status_t await_helper(uct_link_t *link, size_t chunks, ucs_time_t patience)
 {
-    const ucp_board_t *board = link->board_out;
-    uint32_t helped;
+    ucs_time_t since = 0;
 
-    for (unsigned spins = 1; ((helped = atomic_load(&board->helped)) & ~HELPER_FAILED) < chunks;
-         spins++) {
+    for (unsigned spins = 1; chunks_helped(link->board_out) < chunks; spins++) {
         if (spins % SPINS_BEFORE_YIELD == 0) {
             if (!link->ops->is_alive(link)) {
-                return 0;
+                return UCS_ERR_CONNECTION_RESET;
+            }
+            since = since ? since : ucs_get_time();
+            if (ucs_get_time() - since > patience) {
+                return UCS_INPROGRESS;
             }
             sched_yield();
         }
     }
-    return !(helped & HELPER_FAILED);
+    return atomic_load(&((ucp_board_t *)link->board_out)->helped) & HELPER_FAILED ? UCS_ERR_IO_ERROR
+                                                                                  : UCS_OK;
+}
+
+void ucp_copy_await_straggler(ucp_peer_t *peer)
+{
+    if (peer->chunks_claimed > 0 && peer->link != NULL) {
+        await_helper(peer->link, peer->chunks_claimed, UINT64_MAX);
+    }
 }
 
 ucs_status_t ucp_copy_shared(ucp_peer_t *peer, const ucp_copy_t *copy)
@@ -148,8 +168,16 @@ ucs_status_t ucp_copy_shared(ucp_peer_t *peer, const ucp_copy_t *copy)
     }
 
     size_t total = ucs_div_round_up(copy->length, chunk), ours = ucs_min(back_of(claims), total);
-    if (ours < total && !await_helper(link, total - ours) && status == UCS_OK) {
+    ucs_status_t help = await_helper(link, total - ours, HELPER_PATIENCE);
+    if (help != UCS_OK && status == UCS_OK) {
         status = copy_part(link, copy, ours * chunk, copy->length);
+    }
+    if (help == UCS_INPROGRESS) {
+        peer->chunks_claimed = total - ours;
+        if (status == UCS_OK) {
+            return UCS_INPROGRESS;
+        }
+        ucp_copy_await_straggler(peer);
     }
     return status;
 }
@@ -188,7 +216,11 @@ void ucp_copy_on_help(ucp_peer_t *peer, const ucp_message_t *message)
         return;
     }
 
-    ucp_copy_t copy = {find_local(peer, &help), help.inviter, help.length, help.direction, 0, 0};
+    ucp_memory_enter(peer->worker);
+    ucp_copy_t copy = {.local = find_local(peer, &help),
+                       .remote = help.inviter,
+                       .length = help.length,
+                       .direction = help.direction};
     ucs_status_t status = UCS_OK;
     atomic_store_explicit(&board->invitation_seen, help.generation, memory_order_relaxed);
     while (copy.local != NULL && status == UCS_OK &&
@@ -199,4 +231,5 @@ void ucp_copy_on_help(ucp_peer_t *peer, const ucp_message_t *message)
                                       : UCS_ERR_INVALID_PARAM;
         atomic_fetch_add(&board->helped, status == UCS_OK ? 1 : 1 + HELPER_FAILED);
     }
+    ucp_memory_leave(peer->worker);
 }

@@ -12,24 +12,29 @@ void ucp_rendezvous_answer(ucp_peer_t *peer, ucp_request_t *req, uint64_t reques
 }
 
 /* Any doubt is left to a pull, which only a sender that still stands by its offer can satisfy. */
-static int copy_directly(ucp_peer_t *peer, const ucp_offer_t *offer, ucp_request_t *req,
-                         size_t length)
+static ucs_status_t copy_directly(ucp_peer_t *peer, const ucp_offer_t *offer, ucp_request_t *req,
+                                  size_t length)
 {
     uct_link_t *link = peer->link;
-    ucp_copy_t copy = {req->iter.buffer, offer->source, length, UCT_COPY_READ, offer->request, 0};
+    ucp_copy_t copy = {.local = req->iter.buffer,
+                       .remote = offer->source,
+                       .length = length,
+                       .direction = UCT_COPY_READ,
+                       .offer = offer->request};
 
     if (link == NULL || link->ops->copy == NULL || offer->source.address == 0 ||
         req->iter.type != UCP_DATATYPE_CONTIG) {
-        return 0;
+        return UCS_ERR_UNSUPPORTED;
     }
 
     const _Atomic uint64_t *epoch = ucp_peer_epoch(peer, link->board_in);
-    if (atomic_load(epoch) != offer->epoch || ucp_copy_shared(peer, &copy) != UCS_OK) {
-        return 0;
-    }
+    ucs_status_t status =
+        atomic_load(epoch) == offer->epoch ? ucp_copy_shared(peer, &copy) : UCS_ERR_CANCELED;
+
     /* Pairs with the increment in withdraw_offers(), which comes before the buffer's reuse. */
     atomic_thread_fence(memory_order_acquire);
-    return atomic_load(epoch) == offer->epoch && link->ops->is_alive(link);
+    return atomic_load(epoch) == offer->epoch && link->ops->is_alive(link) ? status
+                                                                           : UCS_ERR_CANCELED;
 }
 
 void ucp_rendezvous_accept(ucp_peer_t *peer, const ucp_offer_t *offer, ucp_request_t *req)
@@ -37,7 +42,11 @@ void ucp_rendezvous_accept(ucp_peer_t *peer, const ucp_offer_t *offer, ucp_reque
     size_t length = ucs_min(offer->length, req->iter.length);
 
     req->info.length = offer->length;
-    if (length == 0 || copy_directly(peer, offer, req, length)) {
+
+    ucs_status_t status = length == 0 ? UCS_OK : copy_directly(peer, offer, req, length);
+    if (status == UCS_INPROGRESS) {
+        ucp_rendezvous_pull(peer, req, offer->request, 0);
+    } else if (status == UCS_OK) {
         req->iter.offset = length;
         ucp_rendezvous_answer(peer, req, offer->request);
     } else if (peer->link == NULL || peer->link->ops->device == NULL ||

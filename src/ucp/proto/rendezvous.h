@@ -26,10 +26,18 @@ typedef struct {
     uct_copy_direction_t direction;
     uint64_t offer; /* how the peer finds its side: by this, or else by the key */
     uint64_t key;
+    int wants_no_help;
 } ucp_copy_t;
 
-/* Does the copy before it returns. The peer takes a share if it is progressing meanwhile. */
+/*
+ * Does the copy before it returns. The peer takes a share if it is progressing meanwhile. If it
+ * stalls in that, the result is UCS_INPROGRESS: the copy is done, but the peer may use the buffer
+ * until it has answered a later message.
+ */
 ucs_status_t ucp_copy_shared(ucp_peer_t *peer, const ucp_copy_t *copy);
+
+/* Waits for such a peer, however long it takes. */
+void ucp_copy_await_straggler(ucp_peer_t *peer);
 
 void ucp_copy_on_help(ucp_peer_t *peer, const ucp_message_t *message);
 

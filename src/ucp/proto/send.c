@@ -185,19 +185,9 @@ static int is_held(const ucp_peer_t *peer, const ucp_request_t *req)
 }
 
 /* Returns what the link said of the last record, or why the request cannot go on. */
-static ucs_status_t transmit(ucp_peer_t *peer, ucp_request_t *req)
+static ucs_status_t send_records(ucp_peer_t *peer, ucp_request_t *req)
 {
     ucs_status_t status = UCS_OK;
-
-    if (req->kind == UCP_KIND_FLUSH || is_held(peer, req)) {
-        return UCS_OK;
-    }
-    if ((req->flags & UCP_REQUEST_GUARDED) &&
-        ucp_ids_find(&req->worker->context->memory_keys, req->send.guard) == NULL) {
-        req->flags &= ~(UCP_REQUEST_GUARDED | UCP_REQUEST_STARTED);
-        req->kind = UCP_KIND_ANSWER;
-        req->send.header.answer.status = UCS_ERR_INVALID_ADDR;
-    }
 
     if (!(req->flags & UCP_REQUEST_STARTED)) {
         status = send_first(peer, req);
@@ -211,6 +201,26 @@ static ucs_status_t transmit(ucp_peer_t *peer, ucp_request_t *req)
         }
         status = send_fragment(peer, &req->iter);
     }
+    return status;
+}
+
+static ucs_status_t transmit(ucp_peer_t *peer, ucp_request_t *req)
+{
+    if (req->kind == UCP_KIND_FLUSH || is_held(peer, req)) {
+        return UCS_OK;
+    }
+    if (!(req->flags & UCP_REQUEST_GUARDED)) {
+        return send_records(peer, req);
+    }
+
+    ucp_memory_enter(peer->worker);
+    if (ucp_ids_find(&req->worker->context->memory_keys, req->send.guard) == NULL) {
+        req->flags &= ~(UCP_REQUEST_GUARDED | UCP_REQUEST_STARTED);
+        req->kind = UCP_KIND_ANSWER;
+        req->send.header.answer.status = UCS_ERR_INVALID_ADDR;
+    }
+    ucs_status_t status = send_records(peer, req);
+    ucp_memory_leave(peer->worker);
     return status;
 }
 

@@ -119,12 +119,12 @@ ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *para
     }
     ucp_device_register(context, memory);
 
-    pthread_mutex_lock(&context->lock);
+    pthread_rwlock_wrlock(&context->lock);
     memory->window.key = ucp_ids_add(&context->memory_keys, memory, ucs_random_u64());
     if (memory->window.key != UCP_ID_NONE) {
         ucs_list_add_tail(&context->memory, &memory->link);
     }
-    pthread_mutex_unlock(&context->lock);
+    pthread_rwlock_unlock(&context->lock);
 
     if (memory->window.key == UCP_ID_NONE) {
         destroy(memory);
@@ -139,10 +139,10 @@ ucs_status_t ucp_mem_unmap(ucp_context_h context, ucp_mem_h memory)
     if (memory == NULL) {
         return ucp_refuse("ucp_mem_unmap needs a handle");
     }
-    pthread_mutex_lock(&context->lock);
+    pthread_rwlock_wrlock(&context->lock);
     ucp_ids_remove(&context->memory_keys, memory->window.key);
     ucs_list_del(&memory->link);
-    pthread_mutex_unlock(&context->lock);
+    pthread_rwlock_unlock(&context->lock);
     destroy(memory);
     return UCS_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef UCP_RMA_MEMORY_H
 #define UCP_RMA_MEMORY_H
 
-#include <ucp/core/context.h>
+#include <ucp/core/worker.h>
 
 typedef struct {
     uint64_t address;
@@ -58,6 +58,21 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_window_check(const ucp_window_t *win
         return UCS_ERR_OUT_OF_RANGE;
     }
     return ucs_likely((window->rights & rights) == rights) ? UCS_OK : UCS_ERR_REJECTED;
+}
+
+/* Between these two, memory whose key is found stays mapped. They do not nest. */
+static UCS_F_ALWAYS_INLINE void ucp_memory_enter(const ucp_worker_t *worker)
+{
+    if (ucs_unlikely(worker->guards_memory)) {
+        pthread_rwlock_rdlock(&worker->context->lock);
+    }
+}
+
+static UCS_F_ALWAYS_INLINE void ucp_memory_leave(const ucp_worker_t *worker)
+{
+    if (ucs_unlikely(worker->guards_memory)) {
+        pthread_rwlock_unlock(&worker->context->lock);
+    }
 }
 
 /* The owner's check of an access by a peer. */

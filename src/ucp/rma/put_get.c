@@ -145,7 +145,27 @@ static UCS_F_ALWAYS_INLINE void copy_plain(const access_t *access, size_t length
     ucs_copy(is_read ? access->buffer : remote, is_read ? remote : access->buffer, length);
 }
 
-static int copy_within_host(const access_t *access, size_t length)
+/* An empty get, which no forced close ends, is answered once the target has left our buffer. */
+static ucs_status_ptr_t outlast_helper(ucp_peer_t *peer, const ucp_request_param_t *param)
+{
+    ucp_request_t *req = ucp_request_new(peer->worker, param, UCP_REQUEST_SEND);
+
+    if (req != NULL) {
+        ucp_send_bind(req, NULL);
+    }
+    if (req == NULL || !ucp_send_name(req)) {
+        ucp_copy_await_straggler(peer);
+        return req ? ucp_request_abandon(req, UCS_ERR_NO_MEMORY)
+                   : UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+    }
+    req->flags |= UCP_REQUEST_AWAITS;
+    req->send.header.rma = (ucp_rma_header_t){.request = req->id};
+    ucp_send_start(peer, req, UCP_KIND_GET);
+    return ucp_request_result(req, param);
+}
+
+static ucs_status_ptr_t copy_within_host(const access_t *access, size_t length,
+                                         const ucp_request_param_t *param)
 {
     ucp_peer_t *peer = access->ep->peer;
     const ucp_rkey_t *rkey = access->rkey;
@@ -155,22 +175,26 @@ static int copy_within_host(const access_t *access, size_t length)
                            uct_region_at(&rkey->region, access->address - rkey->window.address),
                        .length = length,
                        .direction = access->direction,
-                       .key = rkey->window.key};
+                       .key = rkey->window.key,
+                       .wants_no_help = param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
 
     if (rkey->mapping.address != NULL && length < UCP_MIN_SHARED_COPY) {
         copy_plain(access, length);
-        return 1;
+        return ucp_request_needless(peer->worker, param);
     }
     if (length < UCP_MIN_KERNEL_COPY &&
         !(is_read && (peer->gets_alone || !ucs_list_is_empty(&peer->queue)))) {
-        return 0;
+        return UCP_SEND_DECLINED;
     }
     peer->gets_alone -= peer->gets_alone > 0;
-    if (ucp_copy_shared(peer, &copy) != UCS_OK) {
-        return 0;
+
+    ucs_status_t status = ucp_copy_shared(peer, &copy);
+    if (status < UCS_OK) {
+        return UCP_SEND_DECLINED;
     }
     count_access(peer, access->direction, length);
-    return 1;
+    return status == UCS_OK ? ucp_request_needless(peer->worker, param)
+                            : outlast_helper(peer, param);
 }
 
 static void copy_mapped(const access_t *access, ucp_request_t *req)
@@ -273,10 +297,13 @@ static ucs_status_ptr_t access_any(const access_t *access, const ucp_request_par
             (result = access_by_device(access, length, type, param)) != UCP_SEND_DECLINED) {
             return result;
         }
-        if (type == UCS_MEMORY_TYPE_HOST &&
-            ((is_local && copy_within_host(access, length)) ||
-             (access->direction == UCT_COPY_WRITE && !(is_local && rkey->mapping.address != NULL) &&
-              ucp_rma_write_direct(ep, UCP_KIND_PUT, &header, access->buffer, length)))) {
+        if (type == UCS_MEMORY_TYPE_HOST && is_local &&
+            (result = copy_within_host(access, length, param)) != UCP_SEND_DECLINED) {
+            return result;
+        }
+        if (type == UCS_MEMORY_TYPE_HOST && access->direction == UCT_COPY_WRITE &&
+            !(is_local && rkey->mapping.address != NULL) &&
+            ucp_rma_write_direct(ep, UCP_KIND_PUT, &header, access->buffer, length)) {
             return ucp_request_needless(ep->worker, param);
         }
     }

@@ -23,11 +23,24 @@ static void count_write(ucp_peer_t *peer, ucs_status_t status)
 }
 
 /* The memory may be unmapped between two parts of a long put. */
+static int is_still_mapped(const ucp_peer_t *peer)
+{
+    return ucp_ids_find(&peer->worker->context->memory_keys, peer->inflow.token) != NULL;
+}
+
+/* A transport that wrote straight to it could not hold the guard. */
 static ucp_dt_iter_t *put_destination(ucp_peer_t *peer)
 {
-    return ucp_ids_find(&peer->worker->context->memory_keys, peer->inflow.token)
-               ? &peer->inflow.memory
-               : NULL;
+    return !peer->worker->guards_memory && is_still_mapped(peer) ? &peer->inflow.memory : NULL;
+}
+
+static void consume_put(ucp_peer_t *peer, const void *data, size_t length)
+{
+    ucp_memory_enter(peer->worker);
+    if (is_still_mapped(peer)) {
+        ucp_dt_iter_unpack(&peer->inflow.memory, data, length);
+    }
+    ucp_memory_leave(peer->worker);
 }
 
 /* A put that its own sender cut off is no fault of the others. */
@@ -36,44 +49,55 @@ static void finish_put(ucp_peer_t *peer, void *target UCS_V_UNUSED, ucs_status_t
     ucp_dt_iter_t *iter = &peer->inflow.memory;
 
     /* What is still staged for a GPU is then dropped. */
-    if (ucp_dt_iter_left(iter) > 0) {
+    ucp_memory_enter(peer->worker);
+    if (ucp_dt_iter_left(iter) > 0 || ((iter->type & UCP_DT_ON_GPU) && !is_still_mapped(peer))) {
         iter->status = UCS_ERR_INVALID_ADDR;
     }
     ucs_status_t outcome = ucp_dt_iter_finish(iter, iter->status);
+    ucp_memory_leave(peer->worker);
     count_write(peer, status == UCS_OK ? outcome : UCS_OK);
 }
 
-static const ucp_sink_t put_sink = {.destination = put_destination, .finish = finish_put};
+static const ucp_sink_t put_sink = {put_destination, consume_put, finish_put};
 
 void ucp_rma_on_put(ucp_peer_t *peer, const ucp_message_t *message)
 {
     const ucp_rma_header_t *header = message->header;
     ucs_memory_type_t type;
+
+    ucp_memory_enter(peer->worker);
     ucs_status_t status =
         check(peer, header, message->length, UCP_MEM_MAP_PROT_REMOTE_WRITE, &type);
-
     if (status == UCS_OK && message->form == UCP_FORM_LONG) {
         peer->inflow.token = header->key;
         ucp_inflow_to_memory(&peer->inflow, &put_sink, NULL, (void *)header->address);
         ucp_dt_iter_set_memory_type(&peer->inflow.memory, type, UCP_DT_UNPACK);
-        return;
+    } else {
+        count_write(
+            peer,
+            status ?: ucp_dt_write((void *)header->address, type, message->data, message->size));
     }
-    if (status == UCS_OK) {
-        status = ucp_dt_write((void *)header->address, type, message->data, message->size);
-    }
-    count_write(peer, status);
+    ucp_memory_leave(peer->worker);
 }
 
+/* An empty one only asks for an answer. */
 void ucp_rma_on_get(ucp_peer_t *peer, const ucp_message_t *message)
 {
     const ucp_rma_header_t *header = message->header;
-    ucs_memory_type_t type;
-    ucs_status_t status = check(peer, header, header->length, UCP_MEM_MAP_PROT_REMOTE_READ, &type);
     const void *source = (const void *)header->address;
+    ucs_memory_type_t type;
 
-    if (status == UCS_OK && type == UCS_MEMORY_TYPE_HOST &&
-        header->length <= peer->lane->limits.whole &&
-        ucp_send_at_once(peer, UCP_KIND_DATA, &header->request, source, header->length)) {
+    if (header->length == 0) {
+        ucp_send_answer(peer, header->request, UCS_OK);
+        return;
+    }
+    ucp_memory_enter(peer->worker);
+    ucs_status_t status = check(peer, header, header->length, UCP_MEM_MAP_PROT_REMOTE_READ, &type);
+    int is_sent = status == UCS_OK && type == UCS_MEMORY_TYPE_HOST &&
+                  header->length <= peer->lane->limits.whole &&
+                  ucp_send_at_once(peer, UCP_KIND_DATA, &header->request, source, header->length);
+    ucp_memory_leave(peer->worker);
+    if (is_sent) {
         return;
     }
 
@@ -92,8 +116,7 @@ void ucp_rma_on_get(ucp_peer_t *peer, const ucp_message_t *message)
     ucp_send_start(peer, req, UCP_KIND_DATA);
 }
 
-/* Writes may follow, so replies that still wait for room must read their memory now. */
-void ucp_rma_on_fence(ucp_peer_t *peer, const ucp_message_t *message UCS_V_UNUSED)
+static void copy_waiting_replies(ucp_peer_t *peer)
 {
     for (ucs_list_link_t *link = peer->queue.prev; link != &peer->queue; link = link->prev) {
         ucp_request_t *req = ucs_container_of(link, ucp_request_t, link);
@@ -126,6 +149,14 @@ void ucp_rma_on_fence(ucp_peer_t *peer, const ucp_message_t *message UCS_V_UNUSE
     }
 }
 
+/* Writes may follow, so replies that still wait for room must read their memory now. */
+void ucp_rma_on_fence(ucp_peer_t *peer, const ucp_message_t *message UCS_V_UNUSED)
+{
+    ucp_memory_enter(peer->worker);
+    copy_waiting_replies(peer);
+    ucp_memory_leave(peer->worker);
+}
+
 /* Atomic against this process's other workers, but not against the GPU's kernels. */
 static ucs_status_t apply_on_gpu(const ucp_rma_header_t *header, ucs_memory_type_t type,
                                  uint64_t *old_p)
@@ -150,6 +181,8 @@ void ucp_rma_on_atomic(ucp_peer_t *peer, const ucp_message_t *message)
     int fetches = header->request != UCP_ID_NONE;
     size_t size = header->size == sizeof(uint32_t) ? sizeof(uint32_t) : sizeof(uint64_t);
     ucs_memory_type_t type;
+
+    ucp_memory_enter(peer->worker);
     ucs_status_t status =
         header->size != size || header->address % size != 0 || header->op >= UCS_ATOMIC_LAST
             ? UCS_ERR_INVALID_PARAM
@@ -164,6 +197,7 @@ void ucp_rma_on_atomic(ucp_peer_t *peer, const ucp_message_t *message)
     } else if (status == UCS_OK) {
         status = apply_on_gpu(header, type, &old);
     }
+    ucp_memory_leave(peer->worker);
     if (!fetches) {
         count_write(peer, status);
     } else if (status == UCS_OK) {

@@ -6,11 +6,10 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <limits.h>
-#include <pthread.h>
 #include <string.h>
 
-static uct_component_h ib_component;
-static char ib_absence[256] = "this host has no RDMA device";
+static _Atomic uct_component_h ib_component;
+static _Thread_local char ib_absence[256] = "this host has no RDMA device";
 
 static int has_rdma_device(void)
 {
@@ -39,20 +38,19 @@ void *uct_module_symbol(const char *file, const char *name)
     return module ? dlsym(module, name) : NULL;
 }
 
-static void load_ib(void)
-{
-    if (has_rdma_device() &&
-        (ib_component = uct_module_symbol("libtern_ib.so", "uct_ib_component")) == NULL) {
-        ucs_strncpy_safe(ib_absence, dlerror(), sizeof(ib_absence));
-        ucs_diag("going on without RDMA: %s", ib_absence);
-    }
-}
-
+/* A failure is not remembered, since it may be only that descriptors have run out. */
 uct_component_h uct_module_ib(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (ib_component == NULL && has_rdma_device()) {
+        uct_component_h component = uct_module_symbol("libtern_ib.so", "uct_ib_component");
 
-    pthread_once(&once, load_ib);
+        if (component != NULL) {
+            ib_component = component;
+        } else {
+            ucs_strncpy_safe(ib_absence, dlerror(), sizeof(ib_absence));
+            ucs_diag("going on without RDMA: %s", ib_absence);
+        }
+    }
     return ib_component;
 }
 

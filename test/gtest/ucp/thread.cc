@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 namespace
 {
@@ -82,6 +83,46 @@ public:
         });
     }
 };
+
+// Within a host and over RDMA, the owner's threads take no part in most accesses.
+class UnmappingThreads : public Threads
+{
+};
+
+TEST_P(UnmappingThreads, AnAccessThatIsBeingServedEndsFirst)
+{
+    const size_t size = 512 * KiB;
+    Bytes data = pattern(size), got = blank(size);
+
+    for (size_t round = 0; round < 20; round++) {
+        Region region(*b, Region::Allocated, size);
+        ucp_rkey_h rkey = region.unpack(a->ep());
+        std::atomic<bool> is_served(false), is_refused(false);
+        auto access = [&] {
+            void *request = round % 2
+                                ? ucp_get_nbx(a->ep(), &got[0], size, region.at(0), rkey, &plain)
+                                : ucp_put_nbx(a->ep(), &data[0], size, region.at(0), rkey, &plain);
+            return wait(request) == UCS_OK && wait(ucp_ep_flush_nbx(a->ep(), &plain)) == UCS_OK;
+        };
+        ucp_mem_h memh = std::exchange(region.memh, nullptr);
+
+        output_of([&] {
+            in_threads(2, [&](size_t me) {
+                if (me == 0) {
+                    poll_until([] { return 0U; }, [&] { return is_served.load(); });
+                    usleep(round * 10);
+                    return must(ucp_mem_unmap(b->context(), memh));
+                }
+                poll_until([&] { return is_served = access(); }, [&] { return is_served.load(); });
+                poll_until([&] { return is_refused = !access(); },
+                           [&] { return is_refused.load(); });
+            });
+        });
+        transfer(*a, *b);
+    }
+}
+
+INSTANTIATE_TEST_SUITE_P(Ucp, UnmappingThreads, paths("tcp"), path_name);
 
 TEST_P(Threads, EachModeIsGrantedAndReported)
 {
