@@ -1,6 +1,6 @@
 /*
- * usage: server PORT        listens on 127.0.0.1, and sleeps until one active message has come
- *        server PORT TEXT   sends it
+ * usage: server PORT        listens on 127.0.0.1, and prints what one client sends
+ *        server PORT TEXT   sends TEXT as an active message
  */
 #include "common.h"
 
@@ -13,10 +13,11 @@
 static ucp_worker_h worker;
 static bool is_done;
 
-static void on_error(void *arg, ucp_ep_h ep, ucs_status_t status)
+/* Operations report their own failures, so all that is left is to stop waiting. */
+static void on_peer_gone(void *arg, ucp_ep_h ep, ucs_status_t status)
 {
-    (void)arg, (void)ep;
-    check(is_done ? UCS_OK : status, "stay connected");
+    (void)arg, (void)ep, (void)status;
+    is_done = true;
 }
 
 static ucp_ep_h open_endpoint(ucp_ep_params_t params)
@@ -25,7 +26,7 @@ static ucp_ep_h open_endpoint(ucp_ep_params_t params)
 
     params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
     params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
-    params.err_handler.cb = on_error;
+    params.err_handler.cb = on_peer_gone;
     check(ucp_ep_create(worker, &params, &ep), "create an endpoint");
     return ep;
 }
@@ -44,7 +45,6 @@ static ucs_status_t on_text(void *arg, const void *header, size_t header_length,
     /* Otherwise the data is still with its sender, and ucp_am_recv_data_nbx would fetch it. */
     if (!(param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)) {
         printf("received: %.*s\n", (int)length, (const char *)data);
-        is_done = true;
     }
     return UCS_OK;
 }
@@ -83,7 +83,6 @@ static void call(ucs_sock_addr_t address, const char *text)
                           .sockaddr = address});
 
     finish(worker, ucp_am_send_nbx(ep, TEXT_ID, NULL, 0, text, strlen(text), &eager), "send");
-    is_done = true;
     finish(worker, ucp_ep_close_nbx(ep, &(ucp_request_param_t){0}), "close");
 }
 
