@@ -29,8 +29,9 @@ static void warn_line(const char *path, unsigned line, const char *problem)
     char text[PATH_MAX + 128];
 
     snprintf(text, sizeof(text), "%s:%u: %s", path, line, problem);
-    if (ucs_config_first_time(text))
+    if (ucs_config_first_time(text)) {
         ucs_warn("%s", text);
+    }
 }
 
 /* Removes a # or ; comment that starts the line, or follows a space outside quotes. */
@@ -57,8 +58,9 @@ static char *next_line(char *out, int size, void *arg)
     reader_t *reader = arg;
     char buffer[4096], *line = buffer;
 
-    if (!fgets(buffer, sizeof(buffer), reader->stream))
+    if (!fgets(buffer, sizeof(buffer), reader->stream)) {
         return NULL;
+    }
     reader->line++;
     if ((!strchr(line, '\n') && !feof(reader->stream)) || strchr(ucs_string_trim(line), '\r')) {
         warn_line(reader->path, reader->line,
@@ -66,14 +68,17 @@ static char *next_line(char *out, int size, void *arg)
         return NULL;
     }
 
-    if (!strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+    if (!strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK))) {
         line += strlen(BYTE_ORDER_MARK);
+    }
     cut_comment(line);
     line = ucs_string_trim(line);
-    if (!strncasecmp(line, "export", 6) && isblank((unsigned char)line[6]))
+    if (!strncasecmp(line, "export", 6) && isblank((unsigned char)line[6])) {
         line = ucs_string_trim(line + 6);
-    if (*line == '[')
+    }
+    if (*line == '[') {
         reader->skip_section = 0;
+    }
     if (snprintf(out, size, "%s\n", line) >= size - 1) {
         warn_line(reader->path, reader->line,
                   "ignored: longer than 197 characters; set it in the environment");
@@ -91,20 +96,23 @@ static int add_setting(void *arg, const char *section, const char *name, const c
         ucs_diag("%s: skipping [%s], which tunes UCX for some hardware", reader->path, section);
         reader->skip_section = 1;
     }
-    if (reader->skip_section)
+    if (reader->skip_section) {
         return 1;
+    }
 
     size_t origin_size = strlen(reader->path) + sizeof(":4294967295");
     ucs_config_line_t *line =
         malloc(sizeof(*line) + strlen(name) + 1 + strlen(value) + 1 + origin_size);
-    if (!line)
+    if (!line) {
         return 0;
+    }
 
     char *value_copy = stpcpy(line->name, name) + 1;
     char *origin = stpcpy(value_copy, value) + 1;
     snprintf(origin, origin_size, "%s:%u", reader->path, reader->line);
-    for (char *letter = line->name; *letter; letter++)
+    for (char *letter = line->name; *letter; letter++) {
         *letter = toupper((unsigned char)*letter);
+    }
     line->value = value_copy;
     line->origin = origin;
     line->next = reader->settings;
@@ -117,19 +125,23 @@ ucs_config_line_t *ucs_config_parse_file(const char *path, ucs_config_line_t *ea
     char real_path[PATH_MAX];
     reader_t reader = {.path = real_path, .settings = earlier};
 
-    if (access(path, F_OK) != 0)
+    if (access(path, F_OK) != 0) {
         return earlier;
-    if (!realpath(path, real_path))
+    }
+    if (!realpath(path, real_path)) {
         reader.path = path;
+    }
 
     reader.stream = fopen(path, "re");
     int bad_line = reader.stream ? ini_parse_stream(next_line, &reader, add_setting, &reader) : 0;
-    if (!reader.stream || ferror(reader.stream))
+    if (!reader.stream || ferror(reader.stream)) {
         warn_line(reader.path, reader.line + 1, strerror(errno));
-    else if (bad_line > 0)
+    } else if (bad_line > 0) {
         warn_line(reader.path, bad_line, "ignored: expected NAME=value, [section] or # comment");
-    if (reader.stream)
+    }
+    if (reader.stream) {
         fclose(reader.stream);
+    }
     return reader.settings;
 }
 
@@ -138,8 +150,9 @@ static void load_from(const char *folder, const char *relative)
     char path[PATH_MAX];
 
     if (folder && *folder &&
-        snprintf(path, sizeof(path), "%s/%sucx.conf", folder, relative) < (int)sizeof(path))
+        snprintf(path, sizeof(path), "%s/%sucx.conf", folder, relative) < (int)sizeof(path)) {
         file_lines = ucs_config_parse_file(path, file_lines);
+    }
 }
 
 void ucs_config_load_files(void)

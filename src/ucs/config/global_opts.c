@@ -34,8 +34,9 @@ static void read_opts(void)
 {
     reading = 1;
     ucs_config_load_files();
-    if (ucs_config_parser_fill_opts(&opts, &global_table, UCS_DEFAULT_ENV_PREFIX, 1) == UCS_OK)
+    if (ucs_config_parser_fill_opts(&opts, &global_table, UCS_DEFAULT_ENV_PREFIX, 1) == UCS_OK) {
         ucs_log_open(opts.log_level, opts.log_file);
+    }
     reading = 0;
 }
 
@@ -43,7 +44,8 @@ const ucs_global_opts_t *ucs_global_opts(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    if (!reading)
+    if (!reading) {
         pthread_once(&once, read_opts);
+    }
     return &opts;
 }

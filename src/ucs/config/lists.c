@@ -47,20 +47,23 @@ int ucs_config_sscanf_array(const char *text, void *dest, const void *arg)
 
     while (good && (item = strsep(&rest, ","))) {
         item = ucs_string_trim(item);
-        if (!*item)
+        if (!*item) {
             continue;
-        if (array.count == UCS_CONFIG_ARRAY_MAX)
+        }
+        if (array.count == UCS_CONFIG_ARRAY_MAX) {
             good = ucs_config_refuse("it has more than %d items", UCS_CONFIG_ARRAY_MAX);
-        else
+        } else {
             good =
                 type->parser.read(item, element(&array, type, array.count), type->parser.arg) == 1;
+        }
         array.count += good;
     }
     free(copy);
-    if (good)
+    if (good) {
         memcpy(dest, &array, sizeof(array));
-    else
+    } else {
         ucs_config_release_array(&array, type);
+    }
     return good;
 }
 
@@ -85,8 +88,9 @@ ucs_status_t ucs_config_clone_array(const void *src, void *dest, const void *arg
     const array_t *array = src;
     array_t copy = {.bytes = array->count ? calloc(array->count, type->elem_size) : NULL};
 
-    if (array->count && !copy.bytes)
+    if (array->count && !copy.bytes) {
         return UCS_ERR_NO_MEMORY;
+    }
     for (; copy.count < array->count; copy.count++) {
         ucs_status_t status = type->parser.clone(
             element(array, type, copy.count), element(&copy, type, copy.count), type->parser.arg);
@@ -106,8 +110,9 @@ void ucs_config_release_array(void *value, const void *arg)
     array_t array;
 
     memcpy(&array, value, sizeof(array));
-    for (unsigned i = 0; i < array.count; i++)
+    for (unsigned i = 0; i < array.count; i++) {
         type->parser.release(element(&array, type, i), type->parser.arg);
+    }
     free(array.bytes);
 }
 
@@ -129,10 +134,12 @@ int ucs_config_sscanf_allow_list(const char *text, void *dest, const void *arg)
         *list = (ucs_config_allow_list_t){.mode = UCS_CONFIG_ALLOW_LIST_ALLOW_ALL};
         return 1;
     }
-    if (strchr(text + negate, '^'))
+    if (strchr(text + negate, '^')) {
         return ucs_config_refuse("^ negates a whole list and stands first");
-    if (!ucs_config_sscanf_array(text + negate, &list->array, arg))
+    }
+    if (!ucs_config_sscanf_array(text + negate, &list->array, arg)) {
         return 0;
+    }
     for (unsigned i = 0; i < list->array.count; i++) {
         if (!strcasecmp(list->array.names[i], "all")) {
             ucs_config_release_array(&list->array, arg);
@@ -148,10 +155,12 @@ int ucs_config_sprintf_allow_list(char *buf, size_t max, const void *src, const 
     const ucs_config_allow_list_t *list = src;
     int negate = list->mode == UCS_CONFIG_ALLOW_LIST_NEGATE && max > 1;
 
-    if (list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW_ALL)
+    if (list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW_ALL) {
         return snprintf(buf, max, "all");
-    if (negate)
+    }
+    if (negate) {
         *buf = '^';
+    }
     return ucs_config_sprintf_array(buf + negate, max - negate, &list->array, arg);
 }
 

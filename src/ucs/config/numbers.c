@@ -12,10 +12,12 @@ static int read_integer(const char *text, long double min, long double max, long
 {
     const char *rest = ucs_string_read_number(text, number);
 
-    if (!rest || *rest || strchr(text, '.'))
+    if (!rest || *rest || strchr(text, '.')) {
         return 0;
-    if (*number < min || *number > max)
+    }
+    if (*number < min || *number > max) {
         return ucs_config_refuse("it is outside %.0Lf..%.0Lf", min, max);
+    }
     return *number < 0 ? *number == (long)*number : *number == (unsigned long)*number;
 }
 
@@ -23,8 +25,9 @@ int ucs_config_sscanf_int(const char *text, void *dest, const void *arg UCS_V_UN
 {
     long double number;
 
-    if (!read_integer(text, INT_MIN, INT_MAX, &number))
+    if (!read_integer(text, INT_MIN, INT_MAX, &number)) {
         return 0;
+    }
     *(int *)dest = (int)number;
     return 1;
 }
@@ -44,8 +47,9 @@ int ucs_config_sscanf_uint(const char *text, void *dest, const void *arg UCS_V_U
 {
     long double number = UINT_MAX;
 
-    if (strcasecmp(text, "inf") != 0 && !read_integer(text, 0, UINT_MAX, &number))
+    if (strcasecmp(text, "inf") != 0 && !read_integer(text, 0, UINT_MAX, &number)) {
         return 0;
+    }
     *(unsigned *)dest = (unsigned)number;
     return 1;
 }
@@ -67,8 +71,9 @@ int ucs_config_sscanf_ulong(const char *text, void *dest, const void *arg UCS_V_
 {
     long double number;
 
-    if (!read_integer(text, 0, ULONG_MAX, &number))
+    if (!read_integer(text, 0, ULONG_MAX, &number)) {
         return 0;
+    }
     *(unsigned long *)dest = (unsigned long)number;
     return 1;
 }
@@ -86,12 +91,13 @@ ucs_status_t ucs_config_clone_ulong(const void *src, void *dest, const void *arg
 
 static int read_inf_or_auto(const char *text, unsigned long *value)
 {
-    if (!strcasecmp(text, "inf"))
+    if (!strcasecmp(text, "inf")) {
         *value = UCS_ULUNITS_INF;
-    else if (!strcasecmp(text, "auto"))
+    } else if (!strcasecmp(text, "auto")) {
         *value = UCS_ULUNITS_AUTO;
-    else
+    } else {
         return 0;
+    }
     return 1;
 }
 
@@ -104,17 +110,20 @@ int ucs_config_sprintf_ulunits(char *buf, size_t max, const void *src, const voi
 {
     unsigned long value = *(const unsigned long *)src;
 
-    if (value < UCS_ULUNITS_AUTO)
+    if (value < UCS_ULUNITS_AUTO) {
         return ucs_config_sprintf_ulong(buf, max, src, arg);
+    }
     return snprintf(buf, max, "%s", value == UCS_ULUNITS_INF ? "inf" : "auto");
 }
 
 int ucs_config_sscanf_hex32(const char *text, void *dest, const void *arg)
 {
-    if (read_inf_or_auto(text, dest))
+    if (read_inf_or_auto(text, dest)) {
         return 1;
-    if (!ucs_config_sscanf_ulong(text, dest, arg))
+    }
+    if (!ucs_config_sscanf_ulong(text, dest, arg)) {
         return 0;
+    }
     return *(unsigned long *)dest <= UINT32_MAX || ucs_config_refuse("it has more than 32 bits");
 }
 
@@ -122,8 +131,9 @@ int ucs_config_sprintf_hex(char *buf, size_t max, const void *src, const void *a
 {
     unsigned long value = *(const unsigned long *)src;
 
-    if (value < UCS_ULUNITS_AUTO)
+    if (value < UCS_ULUNITS_AUTO) {
         return snprintf(buf, max, "0x%lx", value);
+    }
     return ucs_config_sprintf_ulunits(buf, max, src, arg);
 }
 
@@ -132,8 +142,9 @@ int ucs_config_sscanf_double(const char *text, void *dest, const void *arg UCS_V
     long double number;
     const char *rest = ucs_string_read_number(text, &number);
 
-    if (!rest || *rest || number < -DBL_MAX || number > DBL_MAX)
+    if (!rest || *rest || number < -DBL_MAX || number > DBL_MAX) {
         return 0;
+    }
     *(double *)dest = (double)number;
     return 1;
 }
@@ -163,10 +174,12 @@ int ucs_config_sscanf_time(const char *text, void *dest, const void *arg UCS_V_U
     long double number = INFINITY;
     const char *unit = !strcasecmp(text, "inf") ? "" : ucs_string_read_number(text, &number);
 
-    if (!unit)
+    if (!unit) {
         return 0;
-    if (number < 0)
+    }
+    if (number < 0) {
         return ucs_config_refuse("it is negative");
+    }
     for (size_t i = 0; i < ucs_static_array_size(units); i++) {
         if (ucs_string_find(unit, units[i].names) >= 0) {
             *(double *)dest = (double)(number * units[i].seconds);
@@ -185,8 +198,9 @@ int ucs_config_sprintf_time(char *buf, size_t max, const void *src, const void *
 
 int ucs_config_sscanf_memunits(const char *text, void *dest, const void *arg UCS_V_UNUSED)
 {
-    if (ucs_str_to_memunits(text, dest) == UCS_OK)
+    if (ucs_str_to_memunits(text, dest) == UCS_OK) {
         return 1;
+    }
     return *text == '-' ? ucs_config_refuse("it is negative") : 0;
 }
 
@@ -204,19 +218,23 @@ int ucs_config_sscanf_scoped_memunits(const char *text, void *dest, const void *
     char copy[128], *rest = copy, *item;
     unsigned given = 0;
 
-    if (strlen(text) >= sizeof(copy))
+    if (strlen(text) >= sizeof(copy)) {
         return 0;
+    }
     ucs_strncpy_safe(copy, text, sizeof(copy));
     while ((item = strsep(&rest, ","))) {
         const char *name = strchr(item, ':') ? ucs_string_trim(strsep(&item, ":")) : "";
         int scope = ucs_string_find(name, scopes);
 
-        if (scope < 0)
+        if (scope < 0) {
             return ucs_config_refuse("'%.20s' is neither intra nor inter", name);
-        if (given & UCS_BIT(scope))
+        }
+        if (given & UCS_BIT(scope)) {
             return ucs_config_refuse("it gives two sizes for one scope");
-        if (!ucs_config_sscanf_memunits(ucs_string_trim(item), &sizes[scope], arg))
+        }
+        if (!ucs_config_sscanf_memunits(ucs_string_trim(item), &sizes[scope], arg)) {
             return 0;
+        }
         given |= UCS_BIT(scope);
     }
     *(ucs_config_scoped_size_t *)dest = (ucs_config_scoped_size_t){
@@ -232,8 +250,9 @@ int ucs_config_sprintf_scoped_memunits(char *buf, size_t max, const void *src,
 
     ucs_memunits_to_str(size->intra, intra, sizeof(intra));
     ucs_memunits_to_str(size->inter, inter, sizeof(inter));
-    if (size->intra == size->inter)
+    if (size->intra == size->inter) {
         return snprintf(buf, max, "%s", intra);
+    }
     return snprintf(buf, max, "intra:%s,inter:%s", intra, inter);
 }
 
@@ -249,14 +268,16 @@ int ucs_config_sscanf_range_spec(const char *text, void *dest, const void *arg)
     ucs_range_spec_t *range = dest;
     char copy[64], *last = copy;
 
-    if (strlen(text) >= sizeof(copy))
+    if (strlen(text) >= sizeof(copy)) {
         return 0;
+    }
     ucs_strncpy_safe(copy, text, sizeof(copy));
 
     char *first = ucs_string_trim(strsep(&last, "-"));
     if (!ucs_config_sscanf_uint(first, &range->first, arg) ||
-        !ucs_config_sscanf_uint(last ? ucs_string_trim(last) : first, &range->last, arg))
+        !ucs_config_sscanf_uint(last ? ucs_string_trim(last) : first, &range->last, arg)) {
         return 0;
+    }
     return range->first <= range->last || ucs_config_refuse("it ends before it starts");
 }
 
@@ -265,8 +286,9 @@ int ucs_config_sprintf_range_spec(char *buf, size_t max, const void *src,
 {
     const ucs_range_spec_t *range = src;
 
-    if (range->first == range->last)
+    if (range->first == range->last) {
         return snprintf(buf, max, "%u", range->first);
+    }
     return snprintf(buf, max, "%u-%u", range->first, range->last);
 }
 

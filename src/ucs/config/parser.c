@@ -48,8 +48,9 @@ static void report_bad_value(const ucs_config_parser_t *parser, const setting_t 
 
     snprintf(text, sizeof(text), "%s%s%s='%.200s'", setting->origin ?: "",
              setting->origin ? ": " : "", setting->name, setting->value);
-    if (setting->report_once && !ucs_config_first_time(text))
+    if (setting->report_once && !ucs_config_first_time(text)) {
         return;
+    }
     parser->help(syntax, sizeof(syntax), parser->arg);
     ucs_error("%s is invalid%s%s%s: expected %s", text, *refusal ? " (" : "", refusal,
               *refusal ? ")" : "", syntax);
@@ -60,8 +61,9 @@ static char *unquote(char *text)
     text = ucs_string_trim(text);
 
     size_t length = strlen(text);
-    if (length < 2 || !strchr("\"'", *text) || text[length - 1] != *text)
+    if (length < 2 || !strchr("\"'", *text) || text[length - 1] != *text) {
         return text;
+    }
     text[length - 1] = '\0';
     return ucs_string_trim(text + 1);
 }
@@ -83,8 +85,9 @@ static ucs_status_t assign(const ucs_config_leaf_t *leaf, const setting_t *setti
     void *dest = (char *)setting->opts + leaf->offset;
     char *copy = strdup(setting->value);
 
-    if (!copy)
+    if (!copy) {
         return UCS_ERR_NO_MEMORY;
+    }
 
     const char *text = unquote(copy);
     ucs_config_refuse("%s", *text ? "" : "it is empty");
@@ -95,8 +98,9 @@ static ucs_status_t assign(const ucs_config_leaf_t *leaf, const setting_t *setti
     } else if (good) {
         parser->release(trial, parser->arg);
         parser->release(dest, parser->arg);
-        if (parser->read(text, dest, parser->arg) != 1)
+        if (parser->read(text, dest, parser->arg) != 1) {
             ucs_fatal("out of memory while setting %s", setting->name);
+        }
     } else {
         report_bad_value(parser, setting);
     }
@@ -116,8 +120,9 @@ static ucs_status_t fill_leaf(const ucs_config_leaf_t *leaf, void *arg)
         setting.value = ucs_config_lookup(name, &setting.origin);
 
         ucs_status_t status = setting.value ? assign(leaf, &setting) : UCS_OK;
-        if (status != UCS_OK && !fill->ignore_errors)
+        if (status != UCS_OK && !fill->ignore_errors) {
             return status;
+        }
     }
     return UCS_OK;
 }
@@ -138,16 +143,18 @@ ucs_status_t ucs_config_parser_fill_opts(void *opts, ucs_config_global_list_entr
     ucs_global_opts(); /* reads ucx.conf */
 
     ucs_status_t status = ucs_config_set_defaults(opts, entry->table);
-    if (status != UCS_OK)
+    if (status != UCS_OK) {
         return status;
+    }
 
     status = ucs_config_walk(entry->table, entry->prefix, fill_leaf, &fill);
     if (status == UCS_OK && fill.env_prefix != env_prefix) {
         fill.env_prefix = env_prefix;
         status = ucs_config_walk(entry->table, entry->prefix, fill_leaf, &fill);
     }
-    if (status != UCS_OK)
+    if (status != UCS_OK) {
         ucs_config_parser_release_opts(opts, entry->table);
+    }
     return status;
 }
 
@@ -155,8 +162,9 @@ static ucs_status_t set_leaf(const ucs_config_leaf_t *leaf, void *arg)
 {
     setting_t *setting = arg;
 
-    if (!ucs_config_leaf_matches(leaf, setting->name, setting->bare))
+    if (!ucs_config_leaf_matches(leaf, setting->name, setting->bare)) {
         return UCS_OK;
+    }
     setting->found = 1;
     return assign(leaf, setting);
 }
@@ -190,11 +198,13 @@ static ucs_status_t get_leaf(const ucs_config_leaf_t *leaf, void *arg)
     const ucs_config_parser_t *parser = &leaf->field->parser;
     const query_t *query = arg;
 
-    if (!ucs_config_leaf_matches(leaf, query->name, 1))
+    if (!ucs_config_leaf_matches(leaf, query->name, 1)) {
         return UCS_OK;
-    if (query->max > 0)
+    }
+    if (query->max > 0) {
         parser->write(query->text, query->max, (const char *)query->opts + leaf->offset,
                       parser->arg);
+    }
     return UCS_ERR_ALREADY_EXISTS;
 }
 

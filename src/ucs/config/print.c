@@ -15,8 +15,9 @@ typedef struct {
 
 static void print_title(printer_t *printer)
 {
-    if (printer->title && (printer->flags & UCS_CONFIG_PRINT_HEADER))
+    if (printer->title && (printer->flags & UCS_CONFIG_PRINT_HEADER)) {
         fprintf(printer->stream, "#\n# %s\n#\n\n", printer->title);
+    }
     printer->title = NULL;
 }
 
@@ -29,14 +30,16 @@ static void print_doc(const printer_t *printer, const ucs_config_leaf_t *leaf)
     fputs("#\n# ", stream);
     for (const char *letter = field->doc ?: ""; *letter; letter++) {
         fputc(*letter, stream);
-        if (*letter == '\n')
+        if (*letter == '\n') {
             fputs("# ", stream);
+        }
     }
     field->parser.help(syntax, sizeof(syntax), field->parser.arg);
     fprintf(stream, "\n#\n# syntax:    %s", syntax);
-    for (unsigned level = 1; level < leaf->depth; level++)
+    for (unsigned level = 1; level < leaf->depth; level++) {
         fprintf(stream, "%s %s", level == 1 ? "\n# inherits: " : ",",
                 ucs_config_leaf_name(leaf, level, printer->env_prefix, name));
+    }
     fputs("\n#\n", stream);
 }
 
@@ -45,10 +48,12 @@ static int set_by_user(const ucs_config_leaf_t *leaf, const char *env_prefix)
     const char *base = ucs_config_base_prefix(env_prefix), *origin;
     char name[UCS_CONFIG_NAME_MAX];
 
-    for (unsigned level = 0; level < leaf->depth; level++)
+    for (unsigned level = 0; level < leaf->depth; level++) {
         if (ucs_config_lookup(ucs_config_leaf_name(leaf, level, env_prefix, name), &origin) ||
-            ucs_config_lookup(ucs_config_leaf_name(leaf, level, base, name), &origin))
+            ucs_config_lookup(ucs_config_leaf_name(leaf, level, base, name), &origin)) {
             return 1;
+        }
+    }
     return 0;
 }
 
@@ -61,15 +66,18 @@ static ucs_status_t print_leaf(const ucs_config_leaf_t *leaf, void *arg)
 
     ucs_config_leaf_name(leaf, 0, printer->env_prefix, name);
     if ((!leaf->field->dfl_value && !(printer->flags & UCS_CONFIG_PRINT_HIDDEN)) ||
-        (printer->filter && !strstr(name, printer->filter)))
+        (printer->filter && !strstr(name, printer->filter))) {
         return UCS_OK;
+    }
 
     print_title(printer);
-    if (with_doc)
+    if (with_doc) {
         print_doc(printer, leaf);
+    }
     if ((printer->flags & UCS_CONFIG_PRINT_COMMENT_DEFAULT) &&
-        !set_by_user(leaf, printer->env_prefix))
+        !set_by_user(leaf, printer->env_prefix)) {
         fputs("# ", printer->stream);
+    }
     parser->write(value, sizeof(value) - 1, (const char *)printer->opts + leaf->offset,
                   parser->arg);
     fprintf(printer->stream, "%s=%s\n%s", name, value, with_doc ? "\n" : "");
@@ -83,10 +91,11 @@ void ucs_config_parser_print_opts(FILE *stream, const char *title, const void *o
 {
     printer_t printer = {stream, title, opts, env_prefix, flags, filter};
 
-    if (flags & UCS_CONFIG_PRINT_CONFIG)
+    if (flags & UCS_CONFIG_PRINT_CONFIG) {
         ucs_config_walk(fields, table_prefix, print_leaf, &printer);
-    else
+    } else {
         print_title(&printer);
+    }
 }
 
 ucs_status_t ucs_config_parser_print_all_opts(FILE *stream, const char *env_prefix,
@@ -98,8 +107,9 @@ ucs_status_t ucs_config_parser_print_all_opts(FILE *stream, const char *env_pref
     char title[128];
 
     ucs_list_for_each(entry, config_list, list) {
-        if (!entry->table || !entry->table->name)
+        if (!entry->table || !entry->table->name) {
             continue;
+        }
 
         void *opts = calloc(1, entry->size);
         ucs_status_t status =

@@ -48,14 +48,16 @@ int ucs_config_first_time(const char *text)
     static void *seen;
     char *copy = strdup(text);
 
-    if (!copy)
+    if (!copy) {
         return 1;
+    }
     pthread_mutex_lock(&lock);
     char **entry = tsearch(copy, &seen, compare_texts);
     int kept = entry && *entry == copy;
     pthread_mutex_unlock(&lock);
-    if (!kept)
+    if (!kept) {
         free(copy);
+    }
     return kept || !entry; // NOLINT(clang-analyzer-unix.Malloc): the tree holds the copy
 }
 
@@ -109,11 +111,13 @@ int ucs_config_is_known(const char *name, char *hint, size_t size)
                      .typos = SIZE_MAX};
 
     walk_registered(guess_leaf, &guess);
-    if (guess.known && base)
+    if (guess.known && base) {
         return 1;
-    if (*guess.closest)
+    }
+    if (*guess.closest) {
         ucs_string_append(hint, size, " (did you mean %.*s%s%s?)", base ? (int)(base - name) : 0,
                           name, UCS_DEFAULT_ENV_PREFIX, guess.closest);
+    }
     return 0;
 }
 
@@ -122,20 +126,23 @@ static int check_name(unused_t *unused, const char *name, const char *origin)
 {
     char hint[2 * UCS_CONFIG_NAME_MAX] = "";
 
-    if (ucs_config_is_known(name, hint, sizeof(hint)))
+    if (ucs_config_is_known(name, hint, sizeof(hint))) {
         return 1;
-    if (ucs_config_first_time(name))
+    }
+    if (ucs_config_first_time(name)) {
         ucs_string_append(unused->text, sizeof(unused->text), ", %s%s%s%s", name,
                           origin ? " at " : "", origin ?: "", hint);
+    }
     return 0;
 }
 
 static void warn_unused(const unused_t *unused)
 {
-    if (*unused->text && ucs_global_opts()->warn_unused_env_vars)
+    if (*unused->text && ucs_global_opts()->warn_unused_env_vars) {
         ucs_warn("variables without effect: %s; ucx_info -f lists those that exist, and "
                  "UCX_WARN_UNUSED_ENV_VARS=n hides this warning",
                  unused->text + strlen(", "));
+    }
 }
 
 static int starts_with(const char *text, const char *prefix)
@@ -148,16 +155,18 @@ void ucs_config_parser_warn_unused_env_vars_once(const char *env_prefix)
     char name[UCS_CONFIG_NAME_MAX];
     unused_t unused = {""};
 
-    if (!ucs_global_opts()->warn_unused_env_vars)
+    if (!ucs_global_opts()->warn_unused_env_vars) {
         return;
+    }
     for (char **variable = environ; variable && *variable; variable++) {
         if (starts_with(*variable, env_prefix) || starts_with(*variable, UCS_DEFAULT_ENV_PREFIX)) {
             snprintf(name, sizeof(name), "%.*s", (int)strcspn(*variable, "="), *variable);
             check_name(&unused, name, NULL);
         }
     }
-    for (const ucs_config_line_t *line = ucs_config_file_lines(); line; line = line->next)
+    for (const ucs_config_line_t *line = ucs_config_file_lines(); line; line = line->next) {
         check_name(&unused, line->name, line->origin);
+    }
     warn_unused(&unused);
 }
 
@@ -170,13 +179,15 @@ static ucs_status_t pass_lines(const ucs_config_line_t *line, const char *prefix
     ucs_status_t status = UCS_OK;
 
     for (; line && status == UCS_OK; line = line->next) {
-        if (!starts_with(line->name, prefix))
+        if (!starts_with(line->name, prefix)) {
             continue;
+        }
 
         const char *name = line->name + strlen(prefix);
         snprintf(stronger, sizeof(stronger), "%s%s", env_prefix, name);
-        if (!getenv(line->name) && !getenv(stronger))
+        if (!getenv(line->name) && !getenv(stronger)) {
             status = cb(arg, name, line->value);
+        }
     }
     return status;
 }
@@ -200,8 +211,9 @@ ucs_status_t ucs_config_read_file(const char *path, const char *env_prefix,
     warn_unused(&unused);
 
     ucs_status_t status = pass_lines(known, base, env_prefix, cb, arg);
-    if (status == UCS_OK && base != env_prefix)
+    if (status == UCS_OK && base != env_prefix) {
         status = pass_lines(known, env_prefix, env_prefix, cb, arg);
+    }
     for (; known; known = next) {
         next = known->next;
         free(known);

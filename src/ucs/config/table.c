@@ -18,8 +18,9 @@ static ucs_status_t walk(const ucs_config_field_t *fields, const char *prefix,
     ucs_status_t status = UCS_OK;
 
     if (prefix && (outer.depth == 0 || strcmp(prefix, outer.prefixes[outer.depth - 1]) != 0)) {
-        if (outer.depth == UCS_CONFIG_DEPTH_MAX)
+        if (outer.depth == UCS_CONFIG_DEPTH_MAX) {
             ucs_fatal("the settings table %s is nested too deeply", prefix);
+        }
         outer.prefixes[outer.depth++] = prefix;
     }
     for (; fields->name && status == UCS_OK; fields++) {
@@ -56,9 +57,11 @@ int ucs_config_leaf_matches(const ucs_config_leaf_t *leaf, const char *pattern, 
 {
     char name[UCS_CONFIG_NAME_MAX];
 
-    for (unsigned level = 0; level < leaf->depth; level++)
-        if (!fnmatch(pattern, ucs_config_leaf_name(leaf, level, "", name), 0))
+    for (unsigned level = 0; level < leaf->depth; level++) {
+        if (!fnmatch(pattern, ucs_config_leaf_name(leaf, level, "", name), 0)) {
             return 1;
+        }
+    }
     return bare && !fnmatch(pattern, leaf->field->name, 0);
 }
 
@@ -66,9 +69,11 @@ int ucs_config_leaf_matches(const ucs_config_leaf_t *leaf, const char *pattern, 
 static void release_fields(void *opts, const ucs_config_field_t *field,
                            const ucs_config_field_t *end)
 {
-    for (; field->name && field != end; field++)
-        if (field->dfl_value)
+    for (; field->name && field != end; field++) {
+        if (field->dfl_value) {
             field->parser.release((char *)opts + field->offset, field->parser.arg);
+        }
+    }
 }
 
 ucs_status_t ucs_config_set_defaults(void *opts, const ucs_config_field_t *fields)
@@ -76,8 +81,9 @@ ucs_status_t ucs_config_set_defaults(void *opts, const ucs_config_field_t *field
     for (const ucs_config_field_t *field = fields; field->name; field++) {
         void *value = (char *)opts + field->offset;
 
-        if (!field->dfl_value)
+        if (!field->dfl_value) {
             continue;
+        }
         if (is_table(field) && ucs_config_set_defaults(value, field->parser.arg) != UCS_OK) {
             release_fields(opts, fields, field);
             return UCS_ERR_INVALID_PARAM;
@@ -94,8 +100,9 @@ ucs_status_t ucs_config_set_defaults(void *opts, const ucs_config_field_t *field
 ucs_status_t ucs_config_clone_table(const void *src, void *dest, const void *arg)
 {
     for (const ucs_config_field_t *field = arg; field->name; field++) {
-        if (!field->dfl_value)
+        if (!field->dfl_value) {
             continue;
+        }
 
         ucs_status_t status = field->parser.clone((const char *)src + field->offset,
                                                   (char *)dest + field->offset, field->parser.arg);
@@ -120,9 +127,10 @@ int ucs_config_sscanf_table(const char *text, void *dest, const void *arg)
     while (good && (value = strsep(&rest, ";"))) {
         const char *name = ucs_string_trim(strsep(&value, "="));
 
-        if (*name)
+        if (*name) {
             good = value && ucs_config_parser_set_value(dest, (ucs_config_field_t *)arg, NULL, name,
                                                         value) == UCS_OK;
+        }
     }
     free(copy);
     return good;

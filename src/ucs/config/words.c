@@ -8,8 +8,9 @@
 
 static int read_word(const char *text, const char *const *words, int value, int *dest)
 {
-    if (ucs_string_find(text, words) < 0)
+    if (ucs_string_find(text, words) < 0) {
         return 0;
+    }
     *dest = value;
     return 1;
 }
@@ -68,8 +69,9 @@ static size_t count_names(const char *const *names)
 {
     size_t count = 0;
 
-    while (names[count])
+    while (names[count]) {
         count++;
+    }
     return count;
 }
 
@@ -84,11 +86,13 @@ int ucs_config_sscanf_enum(const char *text, void *dest, const void *arg)
     }
 
     const char *closest = ucs_string_closest(text, arg, count_names(arg));
-    if (!closest)
+    if (!closest) {
         return 0;
+    }
     ucs_strncpy_safe(guess, closest, sizeof(guess));
-    for (char *letter = guess; *letter; letter++)
+    for (char *letter = guess; *letter; letter++) {
         *letter = tolower((unsigned char)*letter);
+    }
     return ucs_config_refuse("did you mean '%s'?", guess);
 }
 
@@ -97,8 +101,9 @@ int ucs_config_sprintf_enum(char *buf, size_t max, const void *src, const void *
     const char *const *names = arg;
     unsigned index = *(const unsigned *)src;
 
-    if (index >= count_names(names))
+    if (index >= count_names(names)) {
         return snprintf(buf, max, "%u", index);
+    }
     return snprintf(buf, max, "%s", names[index]);
 }
 
@@ -107,8 +112,9 @@ void ucs_config_help_enum(char *buf, size_t max, const void *arg)
     const char *const *names = arg;
 
     ucs_strncpy_safe(buf, "[", max);
-    for (size_t i = 0; names[i]; i++)
+    for (size_t i = 0; names[i]; i++) {
         ucs_string_append(buf, max, "%s%s", i ? "|" : "", names[i]);
+    }
     ucs_string_append(buf, max, "]");
 }
 
@@ -123,10 +129,12 @@ int ucs_config_sscanf_bitmap(const char *text, void *dest, const void *arg)
     UCS_CONFIG_ARRAY_FIELD(unsigned, bits) list;
     uint64_t bitmap = 0;
 
-    if (!ucs_config_sscanf_array(text, &list, &type))
+    if (!ucs_config_sscanf_array(text, &list, &type)) {
         return 0;
-    for (unsigned i = 0; i < list.count; i++)
+    }
+    for (unsigned i = 0; i < list.count; i++) {
         bitmap |= UCS_BIT(list.bits[i]);
+    }
     ucs_config_release_array(&list, &type);
     memcpy(dest, &bitmap, sizeof(bitmap));
     return 1;
@@ -159,9 +167,11 @@ int ucs_config_sscanf_signo(const char *text, void *dest, const void *arg)
     const char *name = strncasecmp(text, "SIG", 3) != 0 ? text : text + 3;
     int *signo = dest;
 
-    for (*signo = 1; *signo < NSIG; ++*signo)
-        if (sigabbrev_np(*signo) && !strcasecmp(name, sigabbrev_np(*signo)))
+    for (*signo = 1; *signo < NSIG; ++*signo) {
+        if (sigabbrev_np(*signo) && !strcasecmp(name, sigabbrev_np(*signo))) {
             return 1;
+        }
+    }
     return ucs_config_sscanf_int(*text ? text : "0", signo, arg) && *signo >= 0 && *signo < NSIG;
 }
 

@@ -24,15 +24,18 @@ int ucs_log_open_output(const char *variable, const char *name)
 {
     char path[PATH_MAX];
 
-    if (!*name || !strcasecmp(name, "stderr"))
+    if (!*name || !strcasecmp(name, "stderr")) {
         return STDERR_FILENO;
-    if (!strcasecmp(name, "stdout"))
+    }
+    if (!strcasecmp(name, "stdout")) {
         return STDOUT_FILENO;
+    }
 
     ucs_string_fill_template(name, path, sizeof(path));
     int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (fd >= 0)
+    if (fd >= 0) {
         return fd;
+    }
     ucs_error("%s: cannot open '%s': %m; writing to stderr instead", variable, path);
     return STDERR_FILENO;
 }
@@ -69,13 +72,16 @@ static void write_line(const char *file, unsigned line, ucs_log_level_t level, c
     size_t room = sizeof(text) - length;
 
     errno = saved_errno;
-    if (vsnprintf(text + length, room, format, args) >= (int)room)
+    if (vsnprintf(text + length, room, format, args) >= (int)room) {
         ucs_strncpy_safe(text + sizeof(text) - sizeof("..."), "...", sizeof("..."));
+    }
 
     /* A user's text must not forge a line, or steer the terminal. */
-    for (; text[length]; length++)
-        if ((unsigned char)text[length] < ' ')
+    for (; text[length]; length++) {
+        if ((unsigned char)text[length] < ' ') {
             text[length] = ' ';
+        }
+    }
     text[length++] = '\n';
 
     ssize_t written UCS_V_UNUSED = TEMP_FAILURE_RETRY(write(log_fd, text, length));

@@ -40,16 +40,19 @@ void ucs_string_append(char *buf, size_t size, const char *format, ...)
 char *ucs_string_trim(char *text)
 {
     text += strspn(text, WHITE_SPACE);
-    for (size_t end = strlen(text); end > 0 && strchr(WHITE_SPACE, text[end - 1]); end--)
+    for (size_t end = strlen(text); end > 0 && strchr(WHITE_SPACE, text[end - 1]); end--) {
         text[end - 1] = '\0';
+    }
     return text;
 }
 
 int ucs_string_find(const char *word, const char *const *list)
 {
-    for (int i = 0; list[i]; i++)
-        if (!strcasecmp(word, list[i]))
+    for (int i = 0; list[i]; i++) {
+        if (!strcasecmp(word, list[i])) {
             return i;
+        }
+    }
     return -1;
 }
 
@@ -65,8 +68,9 @@ size_t ucs_string_typos(const char *word, const char *candidate)
     uint8_t cost[MAX_TYPO_WORD][MAX_TYPO_WORD]; /* between the first i and the first j letters */
 
     if (rows == 0 || rows >= MAX_TYPO_WORD || columns >= MAX_TYPO_WORD ||
-        rows > columns + allowed || columns > rows + allowed)
+        rows > columns + allowed || columns > rows + allowed) {
         return SIZE_MAX;
+    }
 
     for (size_t i = 0; i <= rows; i++) {
         for (size_t j = 0; j <= columns; j++) {
@@ -78,8 +82,9 @@ size_t ucs_string_typos(const char *word, const char *candidate)
             int best = cost[i - 1][j - 1] + !same_letter(word[i - 1], candidate[j - 1]);
 
             if (i > 1 && j > 1 && same_letter(word[i - 1], candidate[j - 2]) &&
-                same_letter(word[i - 2], candidate[j - 1]))
+                same_letter(word[i - 2], candidate[j - 1])) {
                 best = ucs_min(best, cost[i - 2][j - 2] + 1);
+            }
             cost[i][j] = ucs_min(best, gap);
         }
     }
@@ -109,13 +114,14 @@ void ucs_string_fill_template(const char *pattern, char *buf, size_t size)
     gethostname(host, sizeof(host) - 1);
     ucs_strncpy_safe(buf, "", size);
     for (; *pattern; pattern++) {
-        if (pattern[0] != '%' || !pattern[1] || !strchr("hpe", pattern[1]))
+        if (pattern[0] != '%' || !pattern[1] || !strchr("hpe", pattern[1])) {
             ucs_string_append(buf, size, "%c", *pattern);
-        else if (*++pattern == 'p')
+        } else if (*++pattern == 'p') {
             ucs_string_append(buf, size, "%d", getpid());
-        else
+        } else {
             ucs_string_append(buf, size, "%s",
                               *pattern == 'h' ? host : program_invocation_short_name);
+        }
     }
 }
 
@@ -124,12 +130,14 @@ const char *ucs_string_read_number(const char *text, long double *number)
     const char *digits = text + (*text == '-' || *text == '+');
     char *end;
 
-    if (!isdigit((unsigned char)digits[*digits == '.']))
+    if (!isdigit((unsigned char)digits[*digits == '.'])) {
         return NULL;
+    }
 
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
+    if (!plain) {
         return NULL;
+    }
     *number = strtold_l(text, &end, plain);
     freelocale(plain);
     return end + strspn(end, WHITE_SPACE);
@@ -140,12 +148,14 @@ static size_t unit_bytes(const char *unit)
 {
     static const char *const endings[] = {"", "b", "ib", NULL};
 
-    if (!*unit || !strcasecmp(unit, "b"))
+    if (!*unit || !strcasecmp(unit, "b")) {
         return 1;
+    }
 
     const char *letter = strchr(size_units, toupper((unsigned char)*unit));
-    if (!letter || ucs_string_find(unit + 1, endings) < 0)
+    if (!letter || ucs_string_find(unit + 1, endings) < 0) {
         return 0;
+    }
     return UCS_BIT(10 * (letter - size_units + 1));
 }
 
@@ -155,8 +165,9 @@ ucs_status_t ucs_str_to_memunits(const char *text, void *dest)
     long double number;
     char copy[64];
 
-    if (strlen(text) >= sizeof(copy))
+    if (strlen(text) >= sizeof(copy)) {
         return UCS_ERR_INVALID_PARAM;
+    }
     text = ucs_string_trim(ucs_strncpy_safe(copy, text, sizeof(copy)));
     if (!strcasecmp(text, "inf") || !strcasecmp(text, "auto")) {
         *result = same_letter(*text, 'i') ? UCS_MEMUNITS_INF : UCS_MEMUNITS_AUTO;
@@ -165,10 +176,12 @@ ucs_status_t ucs_str_to_memunits(const char *text, void *dest)
 
     const char *unit = ucs_string_read_number(text, &number);
     size_t bytes = unit ? unit_bytes(unit) : 0;
-    if (bytes == 0 || number < 0 || number * bytes > SIZE_MAX)
+    if (bytes == 0 || number < 0 || number * bytes > SIZE_MAX) {
         return UCS_ERR_INVALID_PARAM;
-    if (bytes == 1 && number != (size_t)number) /* a unit was forgotten */
+    }
+    if (bytes == 1 && number != (size_t)number) { /* a unit was forgotten */
         return UCS_ERR_INVALID_PARAM;
+    }
     *result = (size_t)(number * bytes);
     return UCS_OK;
 }
@@ -177,8 +190,9 @@ char *ucs_memunits_to_str(size_t value, char *buf, size_t size)
 {
     char unit[2] = "";
 
-    if (value >= UCS_MEMUNITS_AUTO)
+    if (value >= UCS_MEMUNITS_AUTO) {
         return ucs_strncpy_safe(buf, value == UCS_MEMUNITS_INF ? "inf" : "auto", size);
+    }
     for (const char *next = size_units; *next && value > 0 && value % 1024 == 0; next++) {
         value /= 1024;
         unit[0] = *next;
@@ -192,7 +206,8 @@ const char *ucs_memunits_range_str(size_t first, size_t last, char *buf, size_t 
     char end[32];
 
     ucs_memunits_to_str(first, buf, size);
-    if (last != first)
+    if (last != first) {
         ucs_string_append(buf, size, "..%s", ucs_memunits_to_str(last, end, sizeof(end)));
+    }
     return buf;
 }

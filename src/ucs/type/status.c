@@ -38,10 +38,12 @@ const char *ucs_status_string(ucs_status_t status)
     static _Thread_local char unknown[32];
     size_t index = -(int)status;
 
-    if (status == UCS_INPROGRESS)
+    if (status == UCS_INPROGRESS) {
         return "Operation in progress";
-    if (index < ucs_static_array_size(error_names) && error_names[index])
+    }
+    if (index < ucs_static_array_size(error_names) && error_names[index]) {
         return error_names[index];
+    }
     snprintf(unknown, sizeof(unknown), "Unknown error %d", status);
     return unknown;
 }

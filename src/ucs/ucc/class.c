@@ -20,11 +20,13 @@ void ucs_class_call_cleanup_chain(ucs_class_t *cls, void *obj, int limit)
 {
     int level = 0;
 
-    for (const ucs_class_t *ancestor = cls; ancestor; ancestor = ancestor->superclass)
+    for (const ucs_class_t *ancestor = cls; ancestor; ancestor = ancestor->superclass) {
         level++;
+    }
     for (; cls; cls = cls->superclass, level--) {
-        if (cls->cleanup && (limit < 0 || level <= limit))
+        if (cls->cleanup && (limit < 0 || level <= limit)) {
             cls->cleanup(obj);
+        }
     }
 }
 

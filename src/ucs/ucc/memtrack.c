@@ -25,8 +25,9 @@ void ucs_memtrack_allocated(void *ptr, size_t size, const char *name)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     (void)name;
-    if (!ptr)
+    if (!ptr) {
         return;
+    }
     pthread_once(&once, show_counters);
     __atomic_fetch_add(&counters[ALLOCATIONS], 1, __ATOMIC_RELAXED);
     __atomic_fetch_add(&counters[ALLOCATED_BYTES], size, __ATOMIC_RELAXED);
@@ -34,6 +35,7 @@ void ucs_memtrack_allocated(void *ptr, size_t size, const char *name)
 
 void ucs_memtrack_releasing(void *ptr)
 {
-    if (ptr)
+    if (ptr) {
         __atomic_fetch_add(&counters[RELEASES], 1, __ATOMIC_RELAXED);
+    }
 }

@@ -10,8 +10,9 @@ ucs_status_t ucs_profile_init(unsigned mode, const char *file_name, size_t max_f
 {
     (void)max_file_size;
     *context_p = NULL;
-    if (mode == 0)
+    if (mode == 0) {
         return UCS_OK;
+    }
     ucs_warn("profile '%s' will not be written: Tern has no profiler; unset UCC_PROFILE_MODE, and "
              "use perf or UCX_STATS_DEST",
              file_name ?: "");

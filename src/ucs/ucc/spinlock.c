@@ -9,8 +9,9 @@ void ucs_spinlock_destroy(ucs_spinlock_t *lock)
 
 void ucs_recursive_spinlock_destroy(ucs_recursive_spinlock_t *lock)
 {
-    if (lock->count == 0)
+    if (lock->count == 0) {
         ucs_spinlock_destroy(&lock->super);
-    else
+    } else {
         ucs_warn("spinlock %p is destroyed while held; unlock it first", (void *)lock);
+    }
 }
