@@ -4,7 +4,7 @@
 relative = $(shell realpath -ms --relative-to='$(1)' '$(2)')
 
 # Libtool writes no run path for a folder that it takes for the system's.
-export LT_SYS_LIBRARY_PATH = $(libdir):
+LIBTOOL = LT_SYS_LIBRARY_PATH='$(libdir):' @LIBTOOL@
 
 EXTRA_DIST += $(public_header_files:%=src/%) src/ucx-config.cmake.in
 

@@ -5,18 +5,21 @@
 #include <ucp/api/ucp.h>
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <numa.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 void info_print_version(void)
 {
     Dl_info library = {.dli_fname = "unknown"};
+    char path[PATH_MAX];
 
     dladdr((void *)ucs_status_string, &library);
     printf("# Library version: %s\n", ucp_get_version_string());
-    printf("# Library path: %s\n", library.dli_fname);
+    printf("# Library path: %s\n", realpath(library.dli_fname, path) ?: library.dli_fname);
     printf("# API headers version: %d.%d.0\n", UCP_API_MAJOR, UCP_API_MINOR);
     printf("# Implementation: %s\n", PACKAGE_STRING);
     printf("# Configured with: %s\n", TERN_CONFIGURE_FLAGS);

@@ -67,6 +67,7 @@ typedef struct ucp_context {
     unsigned num_resources;
     ucp_omission_t omissions[UCP_MAX_OMISSIONS];
     unsigned num_omissions;
+    char no_rdma[256];
     char no_port[256];            /* the reason of those that found no port */
     uct_component_h cm_component; /* or NULL */
 

@@ -398,8 +398,11 @@ ucs_status_t ucp_resources_select(ucp_context_t *context, const ucp_config_t *co
         }
     }
     uct_release_component_list(components);
-    if (uct_module_ib_absence() != NULL) {
-        omit(context, "rdma", uct_module_ib_absence());
+
+    const char *absence = uct_module_ib_absence();
+    if (absence != NULL) {
+        omit(context, "rdma",
+             ucs_strncpy_safe(context->no_rdma, absence, sizeof(context->no_rdma)));
     }
     context->memory_types = UCS_BIT(UCS_MEMORY_TYPE_HOST) | choose_gpu_types(&selection.transports);
     return status == UCS_OK ? report(context, &selection) : status;
