@@ -5,6 +5,8 @@ AM_CPPFLAGS = -I$(top_srcdir)/src -D_GNU_SOURCE
 # Pairing stores in vector registers only lengthens the paths of short messages.
 AM_CFLAGS = -std=gnu11 -Wall -Wextra $(WERROR) -pthread -fno-plt -fno-semantic-interposition \
     -fno-tree-slp-vectorize
+# Clang takes the {NULL} that ends a table for a mistake.
+AM_CFLAGS += -Wno-missing-field-initializers
 AM_CXXFLAGS = -std=gnu++17 -Wall -Wextra $(WERROR) -pthread
 # Each library finds the others beside it, and so never UCX's.
 library_flags = -Wl,-z,defs -Wl,-rpath,'$$ORIGIN'
