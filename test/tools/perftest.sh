@@ -42,6 +42,7 @@ both_refuse() {
 }
 
 alone=(ucx_perftest -l -n 100 -w 10)
+both=(ucx_perftest --local -n 100 -w 10)
 two_sided=(tag_lat tag_bw tag_sync_lat tag_sync_bw stream_lat stream_bw ucp_am_lat ucp_am_bw)
 rma=(ucp_put_lat ucp_put_bw ucp_get)
 atomics=(ucp_add ucp_fadd ucp_swap ucp_cswap)
@@ -125,7 +126,8 @@ check csv_adds_up tag_lat
 check csv_adds_up ucp_am_bw
 check prints '^ +100 ' "${alone[@]}" -t tag_bw -f
 check prints '^Final: +1,234 ' "${alone[@]}" -t tag_bw -N -n 1234
-check prints '^Final: .*[0-9]  [^ <]' "${alone[@]}" -t tag_bw -X
+check prints '^Final: .*[0-9]  self/memory$' "${alone[@]}" -t tag_bw -X
+check prints '^Final: .*[0-9]  tcp/lo$' "${both[@]}" -t am_bw -x tcp -X
 check prints '^\[thread 0\] +[1-9]' "${alone[@]}" -t tag_bw -n 0 --time 1.3
 check prints "$final_row" "${alone[@]}" -t TAG_BW -c "$(awk -F '[\t,-]' '/^Cpus_allowed_list/ {print $2}' /proc/self/status)"
 check prints 'ucp_am_bw - UCP' ucx_perftest -h
@@ -150,7 +152,6 @@ check refuses 'holds no test' "${alone[@]}" -b /dev/null
 check refuses 'No such file' "${alone[@]}" -b missing
 check refuses 'small names no test' "${alone[@]}" -b sizes
 
-both=(ucx_perftest --local -n 100 -w 10)
 check prints "$final_row" "${both[@]}" -V -t tag_lat
 UCX_TLS=tcp check prints "$final_row" "${both[@]}" -V -t ucp_get -s 70001
 check refuses 'self/memory cannot reach' "${both[@]}" -t am_lat -x self
@@ -177,8 +178,8 @@ json_holds() {
 }
 check json_holds '[(r["test"], r["size"]) for r in rows] == [("tag_bw", 8), ("tag_bw", 16)]' \
     "${alone[@]}" -t tag_bw --sweep 8:16 --json
-check json_holds '[r["name"] for r in rows] == ["small", "\"a,b\""] and rows[0]["description"]' \
-    "${both[@]}" -t tag_bw -b sizes -X --json
+check json_holds '[r["name"] for r in rows] == ["small", "\"a,b\""] and rows[0]["transport"] == "shm/memory"' \
+    "${both[@]}" -t tag_bw -b sizes --json
 check json_holds 'abs(rows[0]["usec"]["mean"] * rows[0]["bytes_per_second"] / 1024e6 - 1) < 0.01' \
     "${both[@]}" -t tag_lat -s 1k --json
 

@@ -20,7 +20,7 @@ static void print_text(const char *key, const char *text)
 }
 
 void perf_report_json(const perf_report_t *report, const perf_params_t *params,
-                      const perf_result_t *total, const char *description)
+                      const perf_result_t *total, const char *transport)
 {
     char name[256];
 
@@ -36,9 +36,7 @@ void perf_report_json(const perf_report_t *report, const perf_params_t *params,
            total->p99 * PERF_MICROSECONDS, total->p99_9 * PERF_MICROSECONDS);
     printf(",\"bytes_per_second\":%.0f,\"messages_per_second\":%.2f",
            total->overall_rate * (double)total->message_size, total->overall_rate);
-    if (report->extra) {
-        print_text("description", description);
-    }
+    print_text("transport", transport);
     puts("}");
     fflush(stdout);
 }

@@ -284,7 +284,6 @@ static void parse_process_option(int option, char *text, perf_options_t *options
         break;
     case 'X':
         report->extra = true;
-        options->params.flags |= PERF_DESCRIBE;
         break;
     case 'q':
         cli_quiet = true;

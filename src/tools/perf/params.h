@@ -69,8 +69,7 @@ enum {
     PERF_SEND_IOV = 1 << 11,
     PERF_RECV_IOV = 1 << 12,
     PERF_HEADER_GIVEN = 1 << 13,
-    PERF_DESCRIBE = 1 << 14,
-    PERF_ALL_FLAGS = (1 << 15) - 1
+    PERF_ALL_FLAGS = (1 << 14) - 1
 };
 
 /* The client sends this as it is: a change of layout needs a new greeting in rte_socket.c. */

@@ -147,7 +147,7 @@ static void print_thousands(const cell_t *cell)
 
 /* The last two cells are the tails. */
 static void print_row(const perf_report_t *report, const char *stage, const cell_t *cells,
-                      size_t count, const char *description)
+                      size_t count, const char *transport)
 {
     flockfile(stdout);
     for (unsigned i = 0; report->csv && i < report->num_files; i++) {
@@ -168,7 +168,7 @@ static void print_row(const perf_report_t *report, const char *stage, const cell
         }
     }
     if (report->extra && !report->csv) {
-        printf("  %s", description);
+        printf("  %s", transport);
     }
     putchar('\n');
     fflush(stdout);
@@ -176,7 +176,7 @@ static void print_row(const perf_report_t *report, const char *stage, const cell
 }
 
 static void print_result(const perf_report_t *report, const char *stage,
-                         const perf_result_t *result, const char *description)
+                         const perf_result_t *result, const char *transport)
 {
     double megabytes = (double)result->message_size / PERF_MEGABYTE;
     const cell_t cells[] = {
@@ -192,11 +192,11 @@ static void print_result(const perf_report_t *report, const char *stage,
         {result->p99_9 * PERF_MICROSECONDS, 10, 3},
     };
 
-    print_row(report, stage, cells, CLI_COUNT(cells), description);
+    print_row(report, stage, cells, CLI_COUNT(cells), transport);
 }
 
 static void print_total(const perf_report_t *report, const char *stage, const perf_result_t *total,
-                        const char *description)
+                        const char *transport)
 {
     const cell_t cells[] = {
         {(double)total->iterations, 18, 0},
@@ -207,7 +207,7 @@ static void print_total(const perf_report_t *report, const char *stage, const pe
         {total->p99_9 * PERF_MICROSECONDS, 10, 3},
     };
 
-    print_row(report, stage, cells, CLI_COUNT(cells), description);
+    print_row(report, stage, cells, CLI_COUNT(cells), transport);
 }
 
 void perf_report_progress(const void *arg, unsigned thread, const perf_result_t *result)
@@ -222,13 +222,13 @@ void perf_report_progress(const void *arg, unsigned thread, const perf_result_t 
 }
 
 void perf_report_final(const perf_report_t *report, const perf_params_t *params,
-                       const perf_result_t *results, const char *description)
+                       const perf_result_t *results, const char *transport)
 {
     perf_result_t total = perf_result_total(results, params->threads);
     char name[256], stage[sizeof(name) + 10] = "";
 
     if (report->json) {
-        perf_report_json(report, params, &total, description);
+        perf_report_json(report, params, &total, transport);
         return;
     }
     if (!report->csv) {
@@ -237,8 +237,8 @@ void perf_report_final(const perf_report_t *report, const perf_params_t *params,
                  report->final_only ? name : "", report->final_only ? "" : "Final:");
     }
     if (params->threads > 1) {
-        print_total(report, stage, &total, description);
+        print_total(report, stage, &total, transport);
     } else {
-        print_result(report, stage, results, description);
+        print_result(report, stage, results, transport);
     }
 }

@@ -33,10 +33,10 @@ void perf_report_start_test(const perf_report_t *report);
 
 void perf_report_progress(const void *report, unsigned thread, const perf_result_t *result);
 void perf_report_final(const perf_report_t *report, const perf_params_t *params,
-                       const perf_result_t *results, const char *description);
+                       const perf_result_t *results, const char *transport);
 
 /* One object on one line. */
 void perf_report_json(const perf_report_t *report, const perf_params_t *params,
-                      const perf_result_t *total, const char *description);
+                      const perf_result_t *total, const char *transport);
 
 #endif

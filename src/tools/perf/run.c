@@ -192,7 +192,7 @@ static void run_threads(perf_run_t *run)
         for (unsigned i = 0; i < count; i++) {
             results[i] = perf_meter_result(&run->threads[i].meter);
         }
-        perf_report_final(run->report, run->params, results, run->threads[0].description);
+        perf_report_final(run->report, run->params, results, run->threads[0].transport);
     }
 }
 

@@ -43,7 +43,7 @@ typedef struct {
     uint64_t sn; /* the number of the next message, counted through all rounds */
     bool passive;
     double idle_since;
-    char description[256];
+    char transport[256];
     perf_meter_t meter;
 } perf_thread_t;
 

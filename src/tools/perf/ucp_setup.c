@@ -135,6 +135,18 @@ static void on_peer_error(void *arg, ucp_ep_h ep, ucs_status_t status)
     }
 }
 
+static void name_transport(perf_thread_t *thread, ucp_ep_h ep)
+{
+    ucp_transport_entry_t entry;
+    ucp_ep_attr_t attr = {.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
+                          .transports = {&entry, 1, sizeof(entry)}};
+
+    if (ucp_ep_query(ep, &attr) == UCS_OK && attr.transports.num_entries > 0) {
+        snprintf(thread->transport, sizeof(thread->transport), "%s/%s", entry.transport_name,
+                 entry.device_name);
+    }
+}
+
 static bool connect_thread(perf_thread_t *thread)
 {
     perf_ucp_t *ucp = thread->state;
@@ -152,6 +164,7 @@ static bool connect_thread(perf_thread_t *thread)
     if (!succeeded(thread, ucp_ep_create(ucp->worker, &params, &ucp->ep), "reach the peer")) {
         return false;
     }
+    name_transport(thread, ucp->ep);
     return !perf_op_is_one_sided(thread->run->test->op) ||
            succeeded(thread,
                      ucp_ep_rkey_unpack(ucp->ep, thread->peer_blobs[PERF_BLOB_KEY], &ucp->rkey),

@@ -35,32 +35,12 @@ void perf_ucp_verify_received(perf_ucp_slot_t *slot)
     slot->busy = false;
 }
 
-/* Asks about the first send, which was made to return a request for this purpose. */
-static void describe(perf_ucp_slot_t *slot, void *request)
-{
-    perf_thread_t *thread = slot->ucp->thread;
-    ucp_request_attr_t attr = {
-        .field_mask = UCP_REQUEST_ATTR_FIELD_INFO_STRING | UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE,
-        .debug_string = thread->description,
-        .debug_string_size = sizeof(thread->description),
-    };
-
-    ucs_status_t status = ucp_request_query(request, &attr);
-    if (status != UCS_OK) {
-        snprintf(attr.debug_string, attr.debug_string_size, "<%s>", ucs_status_string(status));
-    }
-    slot->param.op_attr_mask &= ~UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
-}
-
 static void on_sent(void *request, ucs_status_t status, void *arg)
 {
     perf_ucp_slot_t *slot = arg;
 
     if (status != UCS_OK) {
         cli_require(status, "send");
-    }
-    if (slot->param.op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) {
-        describe(slot, request);
     }
     if (slot->ucp->flags & PERF_VERIFY) {
         perf_ucp_verify_sent(slot);
@@ -224,9 +204,6 @@ ucs_status_t perf_ucp_prepare(perf_ucp_t *ucp)
     }
     make_slots(ucp, &ucp->tx, &ucp->thread->send, send);
     make_slots(ucp, &ucp->rx, &ucp->thread->recv, recv);
-    if (ucp->flags & PERF_DESCRIBE) {
-        ucp->tx.slots[0].param.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
-    }
     ucp->operand = test->op != PERF_OP_CSWAP;
 
     if (test->op != PERF_OP_AM) {

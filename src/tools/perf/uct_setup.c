@@ -91,9 +91,10 @@ static bool check_capabilities(const perf_uct_t *uct, const char *name)
 static bool try_device(perf_uct_t *uct, const device_t *device)
 {
     const perf_run_t *run = uct->thread->run;
-    char name[sizeof(device->tl)];
+    char *name = uct->thread->transport;
 
-    snprintf(name, sizeof(name), "%s/%s", device->tl.tl_name, device->tl.dev_name);
+    snprintf(name, sizeof(uct->thread->transport), "%s/%s", device->tl.tl_name,
+             device->tl.dev_name);
     device_close(&uct->handles);
     uct->device = *device;
     ucs_status_t status =

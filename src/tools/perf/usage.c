@@ -53,7 +53,7 @@ static const char options_text[] =
     "  --json          print a JSON object for each test, one to a line\n"
     "  --tails         add the percentiles 99 and 99.9 to the table or the CSV\n"
     "  -N              group digits in thousands\n"
-    "  -X              add the library's description of a UCP send to the final row\n"
+    "  -X              add the transport and the device to the final row\n"
     "  -q              print no error messages\n"
     "  -h              print this text\n";
 
