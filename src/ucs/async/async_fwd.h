@@ -47,9 +47,6 @@ ucs_status_t ucs_async_add_timer(ucs_async_mode_t mode, ucs_time_t interval,
  */
 ucs_status_t ucs_async_remove_handler(int id, int sync);
 
-/** Does nothing, since the service thread serves UCS_ASYNC_MODE_POLL too. */
-void ucs_async_poll(ucs_async_context_t *async);
-
 END_C_DECLS
 
 #endif

@@ -168,7 +168,3 @@ void ucs_async_context_destroy(ucs_async_context_t *async)
     ucs_async_context_cleanup(async);
     free(async);
 }
-
-void ucs_async_poll(ucs_async_context_t *async UCS_V_UNUSED)
-{
-}

@@ -195,11 +195,6 @@ void ucs_mpool_put(void *obj)
     ucs_mpool_put_inline(obj);
 }
 
-const char *ucs_mpool_name(ucs_mpool_t *mp)
-{
-    return mp->data->name;
-}
-
 void *ucs_mpool_priv(ucs_mpool_t *mp)
 {
     return mp->data + 1;

@@ -93,7 +93,6 @@ ucs_status_t ucs_mpool_init(const ucs_mpool_params_t *params, ucs_mpool_t *mp);
 /** Frees every chunk. With @a leak_check, warns if objects were still in use. */
 void ucs_mpool_cleanup(ucs_mpool_t *mp, int leak_check);
 
-const char *ucs_mpool_name(ucs_mpool_t *mp);
 void *ucs_mpool_priv(ucs_mpool_t *mp);
 
 /** Whether all of max_elems are in use. */

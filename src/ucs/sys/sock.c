@@ -31,29 +31,6 @@ const void *ucs_sockaddr_get_inet_addr(const struct sockaddr *addr)
                                      : offsetof(struct sockaddr_in6, sin6_addr));
 }
 
-int ucs_sockaddr_is_inaddr_any(const struct sockaddr *addr)
-{
-    static const uint8_t zeros[sizeof(struct in6_addr)];
-    const void *ip = ucs_sockaddr_get_inet_addr(addr);
-
-    return ip != NULL &&
-           memcmp(ip, zeros, addr->sa_family == AF_INET ? sizeof(struct in_addr) : sizeof(zeros)) ==
-               0;
-}
-
-int ucs_sockaddr_is_inaddr_loopback(const struct sockaddr *addr)
-{
-    const uint8_t *ip = ucs_sockaddr_get_inet_addr(addr);
-    struct in6_addr ip6;
-
-    if (ip == NULL || addr->sa_family == AF_INET) {
-        return ip != NULL && ip[0] == IN_LOOPBACKNET;
-    }
-    memcpy(&ip6, ip, sizeof(ip6));
-    return IN6_IS_ADDR_LOOPBACK(&ip6) ||
-           (IN6_IS_ADDR_V4MAPPED(&ip6) && ip6.s6_addr[12] == IN_LOOPBACKNET);
-}
-
 ucs_status_t ucs_sockaddr_get_port(const struct sockaddr *addr, uint16_t *port_p)
 {
     if (!ucs_sockaddr_is_known_af(addr)) {

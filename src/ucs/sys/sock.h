@@ -17,8 +17,6 @@ BEGIN_C_DECLS
 int ucs_sockaddr_is_known_af(const struct sockaddr *addr);
 ucs_status_t ucs_sockaddr_sizeof(const struct sockaddr *addr, size_t *size_p);
 const void *ucs_sockaddr_get_inet_addr(const struct sockaddr *addr);
-int ucs_sockaddr_is_inaddr_any(const struct sockaddr *addr);
-int ucs_sockaddr_is_inaddr_loopback(const struct sockaddr *addr);
 
 /* Ports are in host byte order. */
 ucs_status_t ucs_sockaddr_get_port(const struct sockaddr *addr, uint16_t *port_p);

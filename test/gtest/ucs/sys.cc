@@ -31,35 +31,24 @@ TEST(Time, CountsNanoseconds)
 
 TEST(Sockaddr, BothFamiliesAreReadAndPrinted)
 {
-    const struct {
-        std::string ip;
-        bool any, loopback;
-    } cases[] = {{"0.0.0.0", true, false},
-                 {"127.3.2.1", false, true},
-                 {"192.0.2.1", false, false},
-                 {"::", true, false},
-                 {"::1", false, true},
-                 {"2001:db8::1", false, false},
-                 {"::ffff:127.0.0.1", false, true}};
+    const std::string ips[] = {"0.0.0.0", "192.0.2.1", "::", "2001:db8::1", "::ffff:127.0.0.1"};
 
-    for (const auto &each : cases) {
-        bool is_ip6 = each.ip.find(':') != std::string::npos;
+    for (const auto &ip : ips) {
+        bool is_ip6 = ip.find(':') != std::string::npos;
         sockaddr_storage storage{};
         auto *addr = reinterpret_cast<sockaddr *>(&storage);
         char text[UCS_SOCKADDR_STRING_LEN];
         size_t size = 0;
 
         storage.ss_family = is_ip6 ? AF_INET6 : AF_INET;
-        ASSERT_EQ(1, inet_pton(storage.ss_family, each.ip.c_str(),
+        ASSERT_EQ(1, inet_pton(storage.ss_family, ip.c_str(),
                                const_cast<void *>(ucs_sockaddr_get_inet_addr(addr))));
         EXPECT_EQ(UCS_OK, ucs_sockaddr_set_port(addr, 0x1234));
         EXPECT_EQ(0x12, addr->sa_data[0]);
-        EXPECT_EQ(each.ip + ":4660", ucs_sockaddr_str(addr, text, sizeof(text)));
-        EXPECT_EQ(each.ip.substr(0, 2), ucs_sockaddr_str(addr, text, 3));
+        EXPECT_EQ(ip + ":4660", ucs_sockaddr_str(addr, text, sizeof(text)));
+        EXPECT_EQ(ip.substr(0, 2), ucs_sockaddr_str(addr, text, 3));
         EXPECT_EQ(UCS_OK, ucs_sockaddr_sizeof(addr, &size));
         EXPECT_EQ(is_ip6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in), size);
-        EXPECT_EQ(each.any, ucs_sockaddr_is_inaddr_any(addr)) << each.ip;
-        EXPECT_EQ(each.loopback, ucs_sockaddr_is_inaddr_loopback(addr)) << each.ip;
     }
 }
 
@@ -71,7 +60,6 @@ TEST(Sockaddr, OtherFamiliesAreRefused)
 
     EXPECT_EQ(UCS_ERR_INVALID_PARAM, ucs_sockaddr_sizeof(&addr, &size));
     EXPECT_EQ(UCS_ERR_INVALID_PARAM, ucs_sockaddr_set_port(&addr, 1));
-    EXPECT_FALSE(ucs_sockaddr_is_inaddr_any(&addr));
     EXPECT_STREQ("<invalid address family>", ucs_sockaddr_str(&addr, text, sizeof(text)));
     EXPECT_STREQ("<null>", ucs_sockaddr_str(nullptr, text, sizeof(text)));
 }
