@@ -19,6 +19,8 @@ src_ucp_libucp_la_SOURCES = \
     src/ucp/core/desc.h \
     src/ucp/core/ep.c \
     src/ucp/core/ep.h \
+    src/ucp/core/filter.c \
+    src/ucp/core/filter.h \
     src/ucp/core/ids.c \
     src/ucp/core/ids.h \
     src/ucp/core/info.c \

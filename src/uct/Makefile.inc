@@ -30,6 +30,7 @@ src_uct_libuct_la_SOURCES = \
     src/uct/base/module.c \
     src/uct/base/region.c \
     src/uct/base/region.h \
+    src/uct/base/rkey.c \
     src/uct/base/segment.c \
     src/uct/base/segment.h \
     src/uct/base/tag.h \

@@ -1,146 +1,19 @@
 /* Chooses transports and devices by UCX_TLS and UCX_NET_DEVICES. */
-#include <ucp/core/context.h>
+#include <ucp/core/filter.h>
 
 #include <ucs/sys/math.h>
-#include <uct/base/gpu.h>
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-
-/* Valid in UCX_TLS wherever they come from, so that one setting can serve every cluster. */
-static const char *const transport_names[] = {
-    "self",     "shm",      "sm",        "mm",       "posix",    "sysv",     "cma",
-    "tcp",      "knem",     "xpmem",     "ib",       "rc",       "rc_v",     "rc_x",
-    "rc_verbs", "rc_mlx5",  "dc",        "dc_x",     "dc_mlx5",  "ud",       "ud_v",
-    "ud_x",     "ud_verbs", "ud_mlx5",   "srd",      "gga",      "gga_mlx5", "rc_gda",
-    "ugni",     "cuda",     "cuda_copy", "cuda_ipc", "gdr_copy", "rocm",     "rocm_copy",
-    "rocm_ipc", "ze",       "ze_copy",   "sockcm",   "rdmacm",   NULL};
-
-/* A list from the settings, and which of its names have matched something. */
-typedef struct {
-    const ucs_config_allow_list_t *list;
-    char matched[UCS_CONFIG_ARRAY_MAX];
-} filter_t;
 
 typedef struct {
     const ucp_config_t *config;
-    filter_t transports;
-    filter_t devices;
+    ucp_filter_t transports;
+    ucp_filter_t devices;
     unsigned num_offered, num_allowed; /* devices of the transport in hand */
     char offered[512];
     char notes[512]; /* on ports that cannot be offered */
 } selection_t;
-
-/* UCX lets a name start with \ to mean no alias, and end in :aux. Neither matters here. */
-static const char *plain_name(const char *entry, char *name, size_t size)
-{
-    ucs_strncpy_safe(name, entry + (entry[0] == '\\'), size);
-    name[strcspn(name, ":")] = '\0';
-    return name;
-}
-
-static int lists_transport(const void *list, const char *wanted)
-{
-    const ucs_config_names_array_t *array = &((const ucs_config_allow_list_t *)list)->array;
-    char name[32];
-
-    for (unsigned i = 0; i < array->count; i++) {
-        if (strcasecmp(plain_name(array->names[i], name, sizeof(name)), wanted) == 0) {
-            return 1;
-        }
-    }
-    return 0;
-}
-
-static ucs_status_t check_spelling(const ucs_config_names_array_t *array)
-{
-    char name[32];
-
-    for (unsigned i = 0; i < array->count; i++) {
-        if (ucs_string_find(plain_name(array->names[i], name, sizeof(name)), transport_names) >=
-            0) {
-            continue;
-        }
-        const char *meant =
-            ucs_string_closest(name, transport_names, ucs_static_array_size(transport_names) - 1);
-        if (meant != NULL) {
-            return ucp_refuse("UCX_TLS: there is no transport '%s'; did you mean %s?",
-                              array->names[i], meant);
-        }
-    }
-    return UCS_OK;
-}
-
-static int is_excluded(const ucs_config_allow_list_t *list, const uct_transport_t *transport,
-                       void *config)
-{
-    if (lists_transport(list, transport->name)) {
-        return 1;
-    }
-    if (transport->survives != NULL) {
-        return !transport->survives(lists_transport, list, config);
-    }
-    for (const char *const *alias = transport->aliases; alias != NULL && *alias != NULL; alias++) {
-        if (lists_transport(list, *alias)) {
-            return 1;
-        }
-    }
-    return 0;
-}
-
-static int allows_transport(filter_t *filter, const uct_transport_t *transport, void *config)
-{
-    const ucs_config_allow_list_t *list = filter->list;
-    int is_named = 0;
-    char name[32];
-
-    if (list->mode == UCS_CONFIG_ALLOW_LIST_NEGATE) {
-        return !is_excluded(list, transport, config);
-    }
-    for (unsigned i = 0; i < list->array.count; i++) {
-        plain_name(list->array.names[i], name, sizeof(name));
-        if (uct_transport_is_named(transport, name)) {
-            filter->matched[i] = 1;
-            is_named = 1;
-        }
-    }
-    return is_named || list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW_ALL;
-}
-
-/* A list that only omits CUDA leaves it on, since a GPU buffer would then crash the program. */
-static uint64_t choose_gpu_types(filter_t *filter)
-{
-    static const char *const names[] = {"cuda", "cuda_copy", "cuda_ipc", "gdr_copy", NULL};
-    const ucs_config_allow_list_t *list = filter->list;
-    char name[32];
-
-    if (list->mode == UCS_CONFIG_ALLOW_LIST_NEGATE &&
-        (lists_transport(list, "cuda") || lists_transport(list, "cuda_copy"))) {
-        return 0;
-    }
-    uint64_t types = uct_gpu_types();
-    for (unsigned i = 0; types != 0 && i < list->array.count; i++) {
-        if (ucs_string_find(plain_name(list->array.names[i], name, sizeof(name)), names) >= 0) {
-            filter->matched[i] = 1;
-        }
-    }
-    return types;
-}
-
-static int allows_device(filter_t *filter, const char *device)
-{
-    const ucs_config_allow_list_t *list = filter->list;
-    int is_named = 0;
-
-    for (unsigned i = 0; i < list->array.count; i++) {
-        if (strcasecmp(list->array.names[i], device) == 0) {
-            filter->matched[i] = 1;
-            is_named = 1;
-        }
-    }
-    return list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW ? is_named : !is_named;
-}
 
 static ucs_status_t read_settings(const ucp_config_t *config, const uct_transport_t *transport,
                                   void **options_p)
@@ -166,7 +39,7 @@ static int offer_device(selection_t *selection, const uct_transport_t *transport
                       name);
     selection->num_offered++;
     if (transport->device_type == UCT_DEVICE_TYPE_NET &&
-        !allows_device(&selection->devices, name)) {
+        !ucp_filter_allows_device(&selection->devices, name)) {
         return 0;
     }
     selection->num_allowed++;
@@ -315,8 +188,8 @@ static ucs_status_t consider(ucp_context_t *context, selection_t *selection,
                                .is_requested =
                                    selection->transports.list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW};
     ucs_status_t status = read_settings(selection->config, transport, &resource.config);
-    int is_allowed =
-        status == UCS_OK && allows_transport(&selection->transports, transport, resource.config);
+    int is_allowed = status == UCS_OK && ucp_filter_allows_transport(&selection->transports,
+                                                                     transport, resource.config);
     unsigned earlier = context->num_resources;
 
     selection->num_offered = selection->num_allowed = 0;
@@ -342,29 +215,12 @@ static ucs_status_t consider(ucp_context_t *context, selection_t *selection,
     return status;
 }
 
-static void list_unmatched(const filter_t *filter, const char *variable, char *text, size_t size)
-{
-    const ucs_config_names_array_t *array = &filter->list->array;
-    unsigned listed = 0;
-
-    for (unsigned i = 0; filter->list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW && i < array->count;
-         i++) {
-        if (!filter->matched[i]) {
-            ucs_string_append(text, size, "%s%s", listed++ ? ", " : "", array->names[i]);
-        }
-    }
-    if (listed > 0) {
-        ucs_string_append(text, size, " in %s %s not available; ", variable,
-                          listed > 1 ? "are" : "is");
-    }
-}
-
 static ucs_status_t report(const ucp_context_t *context, const selection_t *selection)
 {
     char missing[1024] = "";
 
-    list_unmatched(&selection->transports, "UCX_TLS", missing, sizeof(missing));
-    list_unmatched(&selection->devices, "UCX_NET_DEVICES", missing, sizeof(missing));
+    ucp_filter_list_unmatched(&selection->transports, "UCX_TLS", missing, sizeof(missing));
+    ucp_filter_list_unmatched(&selection->devices, "UCX_NET_DEVICES", missing, sizeof(missing));
     if (context->num_resources == 0) {
         ucs_error("no transport is left to use: %s%ssee ucx_info -d", missing, selection->notes);
         return UCS_ERR_NO_DEVICE;
@@ -383,7 +239,7 @@ ucs_status_t ucp_resources_select(ucp_context_t *context, const ucp_config_t *co
                              .devices.list = &config->options.net_devices};
     uct_component_h *components;
     unsigned count;
-    ucs_status_t status = check_spelling(&config->options.transports.array);
+    ucs_status_t status = ucp_filter_check_transports(&config->options.transports.array);
 
     if (status != UCS_OK || (status = uct_query_components(&components, &count)) != UCS_OK) {
         return status;
@@ -404,7 +260,8 @@ ucs_status_t ucp_resources_select(ucp_context_t *context, const ucp_config_t *co
         omit(context, "rdma",
              ucs_strncpy_safe(context->no_rdma, absence, sizeof(context->no_rdma)));
     }
-    context->memory_types = UCS_BIT(UCS_MEMORY_TYPE_HOST) | choose_gpu_types(&selection.transports);
+    context->memory_types =
+        UCS_BIT(UCS_MEMORY_TYPE_HOST) | ucp_filter_gpu_types(&selection.transports);
     return status == UCS_OK ? report(context, &selection) : status;
 }
 

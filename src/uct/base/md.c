@@ -1,27 +1,15 @@
-/* Memory domains: registration and keys. Without a device, a handle only describes memory. */
+/* Memory domains: attributes and registration. Without a device, a handle only describes memory. */
 #include <uct/base/md.h>
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/sys.h>
-#include <uct/base/ep.h>
 #include <uct/base/gpu.h>
-#include <uct/base/segment.h>
+#include <uct/base/transport.h>
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
-
-#define KEY_MAGIC 0x014b5554u /* "TUK" and a version */
-
-typedef struct {
-    uint32_t magic;
-    uint32_t pid;
-    uint64_t pid_namespace;
-    uint64_t host;
-    uct_memory_handle_t memory;
-} packed_key_t;
 
 ucs_status_t uct_md_open(uct_component_h component, const char *md_name,
                          const uct_md_config_t *config UCS_V_UNUSED, uct_md_h *md_p)
@@ -64,15 +52,14 @@ ucs_status_t uct_md_query(uct_md_h md, uct_md_attr_t *attr)
         attr->cap.alloc_mem_types = host;
         attr->cap.flags |=
             UCT_MD_FLAG_ALLOC | UCT_MD_FLAG_FIXED | UCT_MD_FLAG_NEED_RKEY | UCT_MD_FLAG_RKEY_PTR;
-        attr->rkey_packed_size = sizeof(packed_key_t);
     }
+    attr->rkey_packed_size = uct_rkey_packed_size(md->component);
     ucs_strncpy_safe(attr->component_name, md->component->name, sizeof(attr->component_name));
     memset(&attr->local_cpus, 0xff, sizeof(attr->local_cpus));
     if (md->component->domains != NULL) {
         attr->cap.max_alloc = SIZE_MAX;
         attr->cap.alloc_mem_types = host;
         attr->cap.flags |= UCT_MD_FLAG_ALLOC | UCT_MD_FLAG_NEED_RKEY | UCT_MD_FLAG_NEED_MEMH;
-        attr->rkey_packed_size = sizeof(uct_device_key_t);
         md->component->domains->query_cpus(md, &attr->local_cpus);
     }
     return UCS_OK;
@@ -176,98 +163,4 @@ int uct_md_is_sockaddr_accessible(uct_md_h md UCS_V_UNUSED,
                                   uct_sockaddr_accessibility_t mode UCS_V_UNUSED)
 {
     return 0;
-}
-
-ucs_status_t uct_md_mkey_pack(uct_md_h md, uct_mem_h memh, void *buffer)
-{
-    packed_key_t key = {.magic = KEY_MAGIC,
-                        .pid = getpid(),
-                        .pid_namespace = ucs_sys_namespace_id("pid"),
-                        .host = uct_segment_domain()};
-
-    if (!md->component->shares_memory && md->component->domains == NULL) {
-        return UCS_OK;
-    }
-    if (memh == UCT_MEM_HANDLE_NULL) {
-        ucs_error("%s: a key needs the handle of registered memory", md->component->name);
-        return UCS_ERR_INVALID_PARAM;
-    }
-    if (md->component->domains != NULL) {
-        uct_device_key_t device = {UCT_DEVICE_KEY_MAGIC,
-                                   ((const uct_registration_t *)memh)->remote_key};
-
-        memcpy(buffer, &device, sizeof(device));
-        return UCS_OK;
-    }
-    key.memory = *(const uct_memory_handle_t *)memh;
-    memcpy(buffer, &key, sizeof(key));
-    return UCS_OK;
-}
-
-ucs_status_t uct_rkey_unpack(uct_component_h component, const void *buffer,
-                             uct_rkey_bundle_t *bundle)
-{
-    packed_key_t packed;
-    uct_device_key_t device;
-
-    *bundle = (uct_rkey_bundle_t){.rkey = UCT_INVALID_RKEY};
-    if (!component->shares_memory && component->domains == NULL) {
-        return UCS_OK;
-    }
-
-    memcpy(&packed.magic, buffer, sizeof(packed.magic));
-    if (packed.magic != (component->domains ? UCT_DEVICE_KEY_MAGIC : KEY_MAGIC)) {
-        ucs_error("%s: the remote key is damaged, or not from this version of Tern",
-                  component->name);
-        return UCS_ERR_INVALID_PARAM;
-    }
-    if (component->domains != NULL) {
-        memcpy(&device, buffer, sizeof(device));
-        bundle->rkey = device.key;
-        return UCS_OK;
-    }
-    memcpy(&packed, buffer, sizeof(packed));
-    if (packed.host != uct_segment_domain()) {
-        return UCS_ERR_UNREACHABLE;
-    }
-
-    uct_remote_key_t *key = malloc(sizeof(*key));
-    if (key == NULL) {
-        return UCS_ERR_NO_MEMORY;
-    }
-    key->region = packed.memory.region;
-    key->length = packed.memory.length;
-    if (packed.pid == (uint32_t)getpid() && packed.pid_namespace == ucs_sys_namespace_id("pid")) {
-        key->mapping = (uct_mapping_t){(void *)key->region.address, NULL};
-    } else {
-        /* What cannot be mapped is copied by the link. */
-        uct_region_map(&key->region, key->length, &key->mapping);
-    }
-    bundle->handle = key;
-    bundle->rkey = (uct_rkey_t)key;
-    return UCS_OK;
-}
-
-ucs_status_t uct_rkey_ptr(uct_component_h component UCS_V_UNUSED, uct_rkey_bundle_t *bundle,
-                          uint64_t remote_address, void **address_p)
-{
-    const uct_remote_key_t *key = bundle->handle;
-
-    if (key == NULL || key->mapping.address == NULL) {
-        return UCS_ERR_UNREACHABLE;
-    }
-    *address_p = uct_remote_key_locate(key, remote_address, 1);
-    return *address_p ? UCS_OK : UCS_ERR_INVALID_ADDR;
-}
-
-ucs_status_t uct_rkey_release(uct_component_h component UCS_V_UNUSED,
-                              const uct_rkey_bundle_t *bundle)
-{
-    uct_remote_key_t *key = bundle->handle;
-
-    if (key != NULL) {
-        uct_region_unmap(&key->mapping);
-        free(key);
-    }
-    return UCS_OK;
 }

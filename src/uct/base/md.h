@@ -12,4 +12,7 @@ typedef struct uct_memory_handle {
 /* Tells the kernel that a range will soon be used. */
 ucs_status_t uct_memory_prefetch(void *address, size_t length);
 
+/* 0 if the component needs no keys. */
+size_t uct_rkey_packed_size(uct_component_h component);
+
 #endif
