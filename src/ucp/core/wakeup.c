@@ -39,7 +39,9 @@ ucs_status_t ucp_wakeup_init(ucp_worker_t *worker, const ucp_worker_params_t *pa
     for (unsigned i = 0; i <= worker->num_lanes; i++) {
         int fd = source_fd(worker, i);
 
-        if (fd < 0 || epoll_ctl(worker->epoll_fd, EPOLL_CTL_ADD, fd, &event) != 0) {
+        /* Without the first test, errno would tell of a bad descriptor and not of the cause. */
+        if (worker->epoll_fd < 0 || fd < 0 ||
+            epoll_ctl(worker->epoll_fd, EPOLL_CTL_ADD, fd, &event) != 0) {
             ucs_error("worker %s cannot set up wake-up: %m", worker->name);
             return UCS_ERR_IO_ERROR;
         }
