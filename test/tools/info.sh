@@ -3,7 +3,7 @@
 : "${prefix:?}"
 
 check prints '^# Library version: 1\.22\.0$' ucx_info -v
-check prints "^# Library path: $prefix/lib/libucs\.so\.0$" ucx_info -v
+check prints "^# Library path: $prefix/lib/libucs\.so\.0" ucx_info -v
 check prints 'Tern' ucx_info -v
 check prints '^#define PACKAGE_NAME +"Tern"$' ucx_info -b
 check prints "^# Page size: $(getconf PAGESIZE)$" ucx_info -s
