@@ -139,7 +139,7 @@ static UCS_F_NOINLINE void check_listening(uct_tcp_link_t *link)
         uct_tcp_make_due(link);
     }
     link->tx.progress_at = progress_at;
-    link->tx.until_check = CHECK_BYTES;
+    link->tx.unchecked = 0;
 }
 
 /* Turns the result of a send into the bytes that the socket took. Errors break the link. */
@@ -151,7 +151,7 @@ static size_t taken(uct_tcp_link_t *link, ssize_t result)
         }
         return 0;
     }
-    if (ucs_unlikely((link->tx.until_check -= result) < 0)) {
+    if (ucs_unlikely((link->tx.unchecked += result) > CHECK_BYTES)) {
         check_listening(link);
     }
     return result;

@@ -55,7 +55,7 @@ typedef struct uct_tcp_link {
         uint8_t delegated; /* the service thread waits for room in the socket */
         uint8_t lowered;   /* and for nothing less than an empty one */
         uint64_t last_at;
-        ssize_t until_check;  /* bytes to send before asking whether the owner still listens, */
+        ssize_t unchecked;    /* bytes sent since asking whether the owner still listens, */
         uint64_t progress_at; /* which is the interface's at the last such check */
         uct_tcp_stage_t stage;
         ucs_list_link_t staged;
