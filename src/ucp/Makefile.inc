@@ -68,6 +68,10 @@ src_ucp_libucp_la_SOURCES = \
     src/ucp/tag/index.h \
     src/ucp/tag/match.c \
     src/ucp/tag/match.h \
+    src/ucp/tag/offload.c \
+    src/ucp/tag/offload.h \
+    src/ucp/tag/offload_slot.c \
+    src/ucp/tag/offload_wire.c \
     src/ucp/tag/receive.c \
     src/ucp/tag/send.c \
     src/ucp/tag/tag.h \

@@ -30,6 +30,7 @@ test_gtest_ucp_tests_SOURCES = \
     test/gtest/ucp/listener.cc \
     test/gtest/ucp/match.cc \
     test/gtest/ucp/memory.cc \
+    test/gtest/ucp/offload.cc \
     test/gtest/ucp/peer.cc \
     test/gtest/ucp/process.cc \
     test/gtest/ucp/rdma.cc \
@@ -49,4 +50,5 @@ test_gtest_uct_tests_SOURCES = \
     test/gtest/uct/fixture.h \
     test/gtest/uct/resources.cc \
     test/gtest/uct/rma.cc \
+    test/gtest/uct/tag.cc \
     test/gtest/uct/shm.cc

@@ -51,6 +51,22 @@ static void check_rendezvous(void)
     CHECK(holds(huge_in, COUNT, left));
 }
 
+/* Receives that wait for their messages, as a device that matches tags needs them to. */
+static void check_posted_first(void)
+{
+    MPI_Request receive;
+
+    for (int round = 0; round < 8; round++) {
+        int count = round % 2 ? LARGE : 500;
+
+        MPI_Irecv(fill(in, count, -1), count, MPI_INT, left, 0, MPI_COMM_WORLD, &receive);
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Send(fill(out, count, rank + round), count, MPI_INT, right, 0, MPI_COMM_WORLD);
+        MPI_Wait(&receive, MPI_STATUS_IGNORE);
+        CHECK(holds(in, count, left + round));
+    }
+}
+
 /* Small messages must not overtake the large ones among them. */
 static void check_order(void)
 {
@@ -153,6 +169,7 @@ void check_point_to_point(void)
     check_probes(3);
     check_probes(LARGE);
     check_rendezvous();
+    check_posted_first();
     check_cancel();
     check_late_wildcards();
 }

@@ -65,6 +65,11 @@ static ucs_status_t create(const ucp_params_t *params, const ucp_config_t *confi
              : UCP_PARAM(params, UCP_PARAM_FIELD_ESTIMATED_NUM_EPS, estimated_num_eps, 1)) > CROWD;
     context->rendezvous = config->options.rendezvous;
     context->backlog_limit = config->options.backlog_limit;
+    context->offload = config->options.offload;
+    context->offload.bounce_size = ucs_min(
+        ucs_max(context->offload.bounce_size, (size_t)UCP_OFFLOAD_MAX_EAGER), (size_t)UCS_MBYTE);
+    context->tag_sender_mask =
+        UCP_PARAM(params, UCP_PARAM_FIELD_TAG_SENDER_MASK, tag_sender_mask, 0);
     context->shows_protocols = config->options.shows_protocols;
     context->max_rails = ucs_min(ucs_max(config->options.max_rails, 1u), (unsigned)UCP_MAX_RAILS);
     ucp_set_name(context->name, UCP_PARAM(params, UCP_PARAM_FIELD_NAME, name, NULL), context);

@@ -10,6 +10,16 @@
 #define UCP_MAX_RAILS     4
 #define UCP_MAX_OMISSIONS 8
 
+/* A posted buffer must hold this, since a device fails a connection rather than truncate. */
+#define UCP_OFFLOAD_MAX_EAGER (8 * UCS_KBYTE)
+
+typedef struct {
+    size_t threshold;
+    size_t force_threshold;
+    size_t bounce_size;
+    int is_rendezvous_in_software;
+} ucp_offload_options_t;
+
 typedef struct ucp_options {
     ucs_config_allow_list_t transports;
     ucs_config_allow_list_t net_devices;
@@ -18,6 +28,7 @@ typedef struct ucp_options {
     unsigned max_rails;
     unsigned long num_eps;
     int memtype_copy;
+    ucp_offload_options_t offload;
     int shows_protocols;
 } ucp_options_t;
 
@@ -59,6 +70,8 @@ typedef struct ucp_context {
     size_t backlog_limit;
     unsigned max_rails;
     int expects_crowd;
+    ucp_offload_options_t offload;
+    ucp_tag_t tag_sender_mask;
     int shows_protocols;
     uint64_t memory_types;
     char name[UCP_ENTITY_NAME_MAX];

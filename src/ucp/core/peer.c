@@ -163,6 +163,7 @@ void ucp_peer_disown(ucp_peer_t *peer, ucp_ep_t *ep, ucs_status_t status)
         if (req->kind == UCP_KIND_DATA) {
             ucp_send_answer(peer, req->send.header.word, UCS_ERR_CONNECTION_RESET);
         }
+        ucp_rails_revoke(peer, req->id);
     }
     while (!ucs_list_is_empty(&taken)) {
         ucp_peer_end_request(ucs_list_head(&taken, ucp_request_t, link), status);

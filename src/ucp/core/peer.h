@@ -70,7 +70,7 @@ struct ucp_peer {
     ucs_list_link_t in_slow_targets;
 };
 
-extern const uct_link_client_t ucp_link_client;
+extern const uct_link_client_t ucp_link_client, ucp_link_client_with_offload;
 
 /* With one hold, the caller's or the link's. A client's has no link, and only queues. */
 ucp_peer_t *ucp_peer_create(ucp_worker_t *worker, uct_link_t *link);

@@ -51,17 +51,18 @@ static ladder_t message_ladder(const ucp_peer_t *peer, const char *operation, ui
 {
     const uct_link_ops_t *ops = peer->link->ops;
     size_t distant = peer->lane->limits.rendezvous_distant;
+    size_t min_loan = feature == UCP_FEATURE_TAG && peer->link->iface->tags ? 0 : UCP_MIN_LOAN;
 
-    return (ladder_t){operation,
-                      feature,
-                      {{0, "eager, in one record"},
-                       {whole + 1, "eager, in fragments"},
-                       {distant && rendezvous != NEVER ? distant : NEVER,
-                        "eager, or rendezvous while the two CPUs share no cache"},
-                       {rendezvous, ops->copy ? "rendezvous, copied directly where that is allowed"
-                                              : "rendezvous, in fragments"},
-                       {ops->device ? ucs_max(rendezvous, (size_t)UCP_MIN_LOAN) : NEVER,
-                        "rendezvous, read by the device"}}};
+    return (ladder_t){
+        operation,
+        feature,
+        {{0, "eager, in one record"},
+         {whole + 1, "eager, in fragments"},
+         {distant && rendezvous != NEVER ? distant : NEVER,
+          "eager, or rendezvous while the two CPUs share no cache"},
+         {rendezvous, ops->copy ? "rendezvous, copied directly where that is allowed"
+                                : "rendezvous, in fragments"},
+         {ops->device ? ucs_max(rendezvous, min_loan) : NEVER, "rendezvous, read by the device"}}};
 }
 
 void ucp_protocols_print(const ucp_peer_t *peer, FILE *stream)

@@ -1,6 +1,7 @@
 #include <ucp/core/request.h>
 
 #include <ucp/stream/stream.h>
+#include <ucp/tag/tag.h>
 
 #include <stdlib.h>
 
@@ -175,13 +176,7 @@ void ucp_request_cancel(ucp_worker_h worker, void *request)
     ucp_worker_lock(worker);
     if (req->status == UCS_INPROGRESS && (req->flags & UCP_REQUEST_POSTED)) {
         if (req->type == UCP_REQUEST_TAG_RECV) {
-            if (req == worker->late_receive) {
-                worker->late_receive = NULL;
-            } else {
-                ucp_tag_posted_remove(&worker->posted, &req->posted);
-            }
-            req->info = (ucp_tag_recv_info_t){req->posted.tag, 0};
-            ucp_request_complete(req, UCS_ERR_CANCELED);
+            ucp_tag_cancel(req);
         } else {
             ucp_stream_cancel(req, UCS_ERR_CANCELED);
         }

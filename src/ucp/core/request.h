@@ -21,7 +21,12 @@ enum {
     UCP_REQUEST_GUARDED = UCS_BIT(8),    /* reads memory under send.guard, which may be unmapped */
     UCP_REQUEST_TAKEOVER = UCS_BIT(9),   /* a get that we can do without its target */
     UCP_REQUEST_CLOSES = UCS_BIT(10),    /* a flush after which its endpoint goes */
-    UCP_REQUEST_FENCED = UCS_BIT(11)     /* the peer's fence has seen the queue up to here */
+    UCP_REQUEST_FENCED = UCS_BIT(11),    /* the peer's fence has seen the queue up to here */
+
+    /* A posted receive, on a worker that offloads tags. */
+    UCP_REQUEST_OFFLOADED = UCS_BIT(12),
+    UCP_REQUEST_UNFIT = UCS_BIT(13),    /* no later one can push it to a device */
+    UCP_REQUEST_HOLDS_ALL = UCS_BIT(14) /* in software, and keeps all later ones there */
 };
 
 /* Which callback it takes. */
@@ -69,7 +74,10 @@ struct ucp_request {
     ucs_list_link_t link; /* in a list of its peer, or of its stream */
     ucp_ep_t *ep;         /* whose forced close ends it; NULL if there is none */
     uint64_t id;          /* while it is with a peer */
-    ucp_peer_t *peer;
+    union {
+        ucp_peer_t *peer;
+        struct ucp_offload_slot *slot; /* while it is offloaded */
+    };
 
     union {
         ucp_tag_posted_t posted;

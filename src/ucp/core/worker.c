@@ -2,6 +2,7 @@
 
 #include <ucp/core/desc.h>
 #include <ucp/core/ep.h>
+#include <ucp/tag/offload.h>
 #include <ucp/tag/tag.h>
 #include <ucp/wireup/wireup.h>
 #include <ucs/sys/sys.h>
@@ -38,6 +39,9 @@ static ucs_status_t open_lane(ucp_worker_t *worker, const ucp_resource_t *resour
         params.field_mask |= UCT_IFACE_PARAM_FIELD_CPU_MASK;
         params.cpu_mask = worker_params->cpu_mask;
     }
+    if (worker->features & UCP_FEATURE_TAG) {
+        ucp_offload_set_callbacks(lane, &params);
+    }
     ucs_status_t status =
         uct_iface_open_for(&owner, resource->md, worker->uct, &params, resource->config, &iface);
     if (status != UCS_OK) {
@@ -53,6 +57,12 @@ static ucs_status_t open_lane(ucp_worker_t *worker, const ucp_resource_t *resour
             rendezvous;
     }
     lane->iface = uct_base_iface(iface);
+    if (lane->iface->tags != NULL) {
+        lane->limits.whole = ucs_min(lane->limits.whole, (size_t)UCP_OFFLOAD_MAX_EAGER);
+        /* Only as a rendezvous can the device place a longer message. */
+        lane->limits.rendezvous =
+            rendezvous == UCS_MEMUNITS_AUTO ? lane->limits.whole + 1 : rendezvous;
+    }
     lane->worker = worker;
     lane->resource = resource;
     lane->stats = ucs_stats_node_create(&lane_class, worker->stats, &lane->sent[0].messages, "%s",
@@ -141,6 +151,7 @@ ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t 
         (status = ucp_desc_pool_init(worker)) != UCS_OK ||
         (status = uct_worker_create(&worker->async, worker->thread_mode, &worker->uct)) != UCS_OK ||
         (status = open_lanes(worker, params)) != UCS_OK ||
+        (status = ucp_offload_init(worker)) != UCS_OK ||
         (status = ucp_wakeup_init(worker, params)) != UCS_OK) {
         ucp_worker_destroy(worker);
         return status;
@@ -195,6 +206,7 @@ void ucp_worker_destroy(ucp_worker_h worker)
         uct_iface_close(&worker->lanes[i].iface->super);
         ucs_stats_node_destroy(worker->lanes[i].stats);
     }
+    ucp_offload_cleanup(worker);
     ucs_stats_node_destroy(worker->stats);
     if (worker->uct != NULL) {
         uct_worker_destroy(worker->uct);

@@ -13,6 +13,7 @@ typedef struct ucp_ep ucp_ep_t;
 typedef struct ucp_peer ucp_peer_t;
 typedef struct ucp_request ucp_request_t;
 typedef struct ucp_am_handler ucp_am_handler_t;
+typedef struct ucp_offload ucp_offload_t;
 
 typedef enum {
     UCP_PROTOCOL_EAGER,
@@ -54,6 +55,7 @@ typedef struct ucp_worker {
     ucp_tag_queue_t posted;
     ucp_tag_queue_t unexpected;
     ucp_request_t *late_receive; /* takes an unexpected message, but not in the call that made it */
+    ucp_offload_t *offload;      /* NULL unless a lane matches tags */
     ucp_am_handler_t *am_handlers;
     unsigned num_am_handlers;
     size_t am_alignment;

@@ -1,6 +1,7 @@
 #include <ucp/proto/rails.h>
 
 #include <ucp/proto/rendezvous.h>
+#include <uct/base/tag.h>
 
 #include <stdlib.h>
 
@@ -18,6 +19,8 @@ struct ucp_loan {
     uint64_t offer;
     unsigned count;
     uct_registration_t *registrations[UCP_MAX_RAILS];
+    ucp_peer_t *peer; /* NULL unless it is to a device */
+    uct_device_op_t data;
     UT_hash_handle hh;
 };
 
@@ -37,6 +40,7 @@ struct fetch {
     uint32_t beacon;
     unsigned pending;
     int has_failed;
+    uct_device_op_t look; /* at the beacon */
     share_t shares[UCP_MAX_RAILS];
 };
 
@@ -139,35 +143,79 @@ static int add_rail(ucp_loan_t *loan, const ucp_lane_t *lane, const ucp_dt_iter_
     return registration != NULL;
 }
 
-static void free_loan(ucp_loan_t *loan)
+static void free_loan(ucp_loan_t *loan, int is_revoked)
 {
+    if (loan->peer != NULL) {
+        uct_base_iface_t *iface = loan->peer->lane->iface;
+
+        iface->tags->withdraw(iface, &loan->data);
+        if (is_revoked && loan->count > 0) {
+            iface->md->component->domains->retire(loan->registrations[0]);
+        }
+    }
     for (unsigned i = 0; i < loan->count; i++) {
         uct_registration_release(loan->registrations[i]);
     }
     free(loan);
 }
 
-void ucp_rails_lend(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t *offer)
+static ucp_loan_t *lend_first_rail(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t *offer)
 {
-    const ucp_dt_iter_t *data = &req->iter;
     ucp_loan_t *loan;
 
-    if (!ucp_dt_iter_is_contig(data) || data->length < UCP_MIN_LOAN ||
-        (loan = calloc(1, sizeof(*loan))) == NULL) {
-        return;
+    if (!ucp_dt_iter_is_contig(&req->iter) || (loan = calloc(1, sizeof(*loan))) == NULL) {
+        return NULL;
     }
     loan->offer = req->id;
-    if (add_rail(loan, peer->lane, data, offer)) {
+    if (req->iter.length == 0 || add_rail(loan, peer->lane, &req->iter, offer)) {
         HASH_ADD(hh, peer->loans, offer, sizeof(loan->offer), loan);
     }
     if (loan->hh.tbl == NULL) {
         offer->loan.count = 0;
-        free_loan(loan);
-        return;
+        free_loan(loan, 0);
+        return NULL;
     }
-    offer->loan.address = (uintptr_t)data->buffer;
+    offer->loan.address = (uintptr_t)req->iter.buffer;
     offer->loan.beacon =
         __atomic_load_n(peer->link->ops->device->beacon(peer->link), __ATOMIC_RELAXED);
+    return loan;
+}
+
+/* A failure is followed by the link's, which ends the request. */
+static void on_read_by_device(uct_device_op_t *data, ucs_status_t status,
+                              const void *fetched UCS_V_UNUSED)
+{
+    const ucp_loan_t *loan = ucs_container_of(data, ucp_loan_t, data);
+
+    if (status == UCS_OK) {
+        ucp_send_on_answer(loan->peer, loan->offer, UCS_OK);
+    }
+}
+
+uct_device_op_t *ucp_rails_lend_to_device(ucp_peer_t *peer, const ucp_request_t *req,
+                                          ucp_offer_t *offer)
+{
+    ucp_loan_t *loan = lend_first_rail(peer, req, offer);
+
+    if (loan == NULL) {
+        return NULL;
+    }
+    loan->peer = peer;
+    loan->data = (uct_device_op_t){.length = req->iter.length,
+                                   .local = req->iter.buffer,
+                                   .registration = loan->registrations[0],
+                                   .done = on_read_by_device};
+    return &loan->data;
+}
+
+void ucp_rails_lend(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t *offer)
+{
+    const ucp_dt_iter_t *data = &req->iter;
+    ucp_loan_t *loan = data->length < UCP_MIN_LOAN ? NULL : lend_first_rail(peer, req, offer);
+
+    if (loan == NULL) {
+        return;
+    }
     for (ucp_spare_rail_t *spare = peer->spare_rails;
          spare != NULL && data->length / (loan->count + 1) >= MIN_SHARE; spare = spare->next) {
         offer->loan.ranks[loan->count - 1] = spare->rail.remote_rank;
@@ -177,15 +225,25 @@ void ucp_rails_lend(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t *off
     }
 }
 
-void ucp_rails_end_loan(ucp_peer_t *peer, uint64_t offer)
+static void end_loan(ucp_peer_t *peer, uint64_t offer, int is_revoked)
 {
     ucp_loan_t *loan;
 
     HASH_FIND(hh, peer->loans, &offer, sizeof(offer), loan);
-    if (loan != NULL) {
+    if (loan != NULL && (!is_revoked || loan->peer != NULL)) {
         HASH_DEL(peer->loans, loan);
-        free_loan(loan);
+        free_loan(loan, is_revoked);
     }
+}
+
+void ucp_rails_end_loan(ucp_peer_t *peer, uint64_t offer)
+{
+    end_loan(peer, offer, 0);
+}
+
+void ucp_rails_revoke(ucp_peer_t *peer, uint64_t offer)
+{
+    end_loan(peer, offer, 1);
 }
 
 void ucp_rails_forget(ucp_peer_t *peer)
@@ -195,7 +253,7 @@ void ucp_rails_forget(ucp_peer_t *peer)
     HASH_CLEAR(hh, peer->loans);
     for (ucp_loan_t *next; loan != NULL; loan = next) {
         next = loan->hh.next;
-        free_loan(loan);
+        free_loan(loan, 1);
     }
     for (ucp_spare_rail_t *spare; (spare = peer->spare_rails) != NULL; free(spare)) {
         peer->spare_rails = spare->next;
@@ -214,30 +272,54 @@ static void finish(fetch_t *fetch, int has_data)
     free(fetch);
 }
 
-static void on_beacon(uct_device_op_t *op, ucs_status_t status, const void *fetched)
+static void look_at_beacon(fetch_t *fetch,
+                           void (*done)(uct_device_op_t *, ucs_status_t, const void *))
 {
-    fetch_t *fetch = ucs_container_of(op, share_t, op)->fetch;
+    uct_link_t *link = fetch->peer->link;
 
-    finish(fetch, status == UCS_OK && (uint32_t)(*(const uint64_t *)fetched) == fetch->beacon);
+    fetch->look = (uct_device_op_t){
+        .opcode = UCT_DEVICE_READ_BEACON, .length = sizeof(uint64_t), .done = done};
+    link->ops->device->post(link, &fetch->look, 0);
+}
+
+static int is_unchanged(const fetch_t *fetch, ucs_status_t status, const void *beacon)
+{
+    return status == UCS_OK && (uint32_t)(*(const uint64_t *)beacon) == fetch->beacon;
+}
+
+static void on_last_look(uct_device_op_t *op, ucs_status_t status, const void *fetched)
+{
+    fetch_t *fetch = ucs_container_of(op, fetch_t, look);
+
+    finish(fetch, is_unchanged(fetch, status, fetched));
 }
 
 static void on_share(uct_device_op_t *op, ucs_status_t status, const void *fetched UCS_V_UNUSED)
 {
     fetch_t *fetch = ucs_container_of(op, share_t, op)->fetch;
-    uct_link_t *link = fetch->peer->link;
 
     uct_registration_release((uct_registration_t *)op->registration);
     fetch->has_failed |= status != UCS_OK;
     if (--fetch->pending > 0) {
         return;
     }
-    if (fetch->has_failed || link == NULL) {
+    if (fetch->has_failed || fetch->peer->link == NULL) {
         finish(fetch, 0);
-        return;
+    } else {
+        look_at_beacon(fetch, on_last_look);
     }
-    *op = (uct_device_op_t){
-        .opcode = UCT_DEVICE_READ_BEACON, .length = sizeof(uint64_t), .done = on_beacon};
-    link->ops->device->post(link, op, 0);
+}
+
+static void on_first_look(uct_device_op_t *op, ucs_status_t status, const void *fetched)
+{
+    fetch_t *fetch = ucs_container_of(op, fetch_t, look);
+    uct_link_t *link = fetch->peer->link;
+
+    if (link != NULL && is_unchanged(fetch, status, fetched)) {
+        link->ops->device->post(link, &fetch->shares->op, 0);
+    } else {
+        on_share(&fetch->shares->op, UCS_ERR_CANCELED, NULL);
+    }
 }
 
 static void add_share(fetch_t *fetch, uct_link_t *link, uint32_t key)
@@ -287,7 +369,11 @@ int ucp_rails_fetch(ucp_peer_t *peer, const ucp_offer_t *offer, ucp_request_t *r
         share->op.local = req->iter.buffer + i * size;
         share->op.address = offer->loan.address + i * size;
         share->op.length = ucs_min(size, length - i * size);
-        share->link->ops->device->post(share->link, &share->op, 0);
+        if (count == 1 && share->link == peer->link && peer->link->iface->tags != NULL) {
+            look_at_beacon(fetch, on_first_look);
+        } else {
+            share->link->ops->device->post(share->link, &share->op, 0);
+        }
     }
     return 1;
 }

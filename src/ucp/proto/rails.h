@@ -5,6 +5,9 @@
  * A loan lasts until the receiver has answered or pulled, even if its offer was withdrawn, because
  * a read with a dead key would end the link. Withdrawing raises the sender's beacon instead. The
  * receiver reads that last, and pulls if it has changed.
+ *
+ * A device that matches tags reads no beacon, so a loan to one ends by the death of its key. On
+ * such a lane the receiver therefore reads the beacon first as well.
  */
 #ifndef UCP_PROTO_RAILS_H
 #define UCP_PROTO_RAILS_H
@@ -32,7 +35,12 @@ void ucp_rails_keep(ucp_peer_t *peer, const ucp_rail_t *rails, unsigned count);
 
 /* The sender. An offer that cannot be lent stays as it was. */
 void ucp_rails_lend(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t *offer);
+/* Lends it over one rail, and returns it as the data of a device's rendezvous; or NULL. */
+uct_device_op_t *ucp_rails_lend_to_device(ucp_peer_t *peer, const ucp_request_t *req,
+                                          ucp_offer_t *offer);
 void ucp_rails_end_loan(ucp_peer_t *peer, uint64_t offer);
+/* For an offer that has been withdrawn. */
+void ucp_rails_revoke(ucp_peer_t *peer, uint64_t offer);
 void ucp_rails_forget(ucp_peer_t *peer);
 
 static inline void ucp_rails_reclaim(ucp_peer_t *peer, uint64_t offer)

@@ -44,13 +44,8 @@ static void on_data(ucp_peer_t *peer, const ucp_message_t *message)
 static void on_answer(ucp_peer_t *peer, const ucp_message_t *message)
 {
     const ucp_answer_t *answer = message->header;
-    ucp_request_t *req = ucp_send_find(peer, answer->request);
 
-    ucp_rails_reclaim(peer, answer->request);
-    if (req != NULL) {
-        ucp_peer_end_request(req, ucp_wire_status(answer->status));
-        ucp_flush_check(peer);
-    }
+    ucp_send_on_answer(peer, answer->request, ucp_wire_status(answer->status));
 }
 
 static void (*const handlers[UCP_KIND_LAST])(ucp_peer_t *, const ucp_message_t *) = {
@@ -177,3 +172,17 @@ const uct_link_client_t ucp_link_client = {.receive = receive,
                                            .place = ucp_inflow_place,
                                            .writable = ucp_send_on_writable,
                                            .failed = ucp_peer_on_link_failed};
+
+/* A device must see every tagged message of its lane, and its receives cannot be taken unasked. */
+static int receive_with_offload(uct_link_t *link, unsigned id, void *data, size_t length)
+{
+    if ((id & UCP_KIND_MASK) > UCP_KIND_SYNC) {
+        return receive(link, id, data, length);
+    }
+    return receive_any(link, link->iface->tags ? UCP_KIND_LAST : id, data, length);
+}
+
+const uct_link_client_t ucp_link_client_with_offload = {.receive = receive_with_offload,
+                                                        .place = ucp_inflow_place,
+                                                        .writable = ucp_send_on_writable,
+                                                        .failed = ucp_peer_on_link_failed};

@@ -3,6 +3,7 @@
 #include <ucp/dt/stage.h>
 #include <ucp/proto/rails.h>
 #include <ucp/rma/rma.h>
+#include <ucp/tag/offload.h>
 
 /* A generic datatype packs at least this much at a time, to spread the cost of its calls. */
 #define MIN_PIECE (8 * UCS_KBYTE)
@@ -29,6 +30,17 @@ ucp_request_t *ucp_send_find(ucp_peer_t *peer, uint64_t id)
     return req != NULL && req->peer == peer && (req->flags & sent) == sent ? req : NULL;
 }
 
+void ucp_send_on_answer(ucp_peer_t *peer, uint64_t id, ucs_status_t status)
+{
+    ucp_request_t *req = ucp_send_find(peer, id);
+
+    ucp_rails_reclaim(peer, id);
+    if (req != NULL) {
+        ucp_peer_end_request(req, status);
+        ucp_flush_check(peer);
+    }
+}
+
 static unsigned choose_form(const ucp_peer_t *peer, const ucp_request_t *req)
 {
     const uct_link_limits_t *limits = &peer->lane->limits;
@@ -39,7 +51,8 @@ static unsigned choose_form(const ucp_peer_t *peer, const ucp_request_t *req)
     if (req->kind >= UCP_KIND_GET) {
         return UCP_FORM_WHOLE;
     }
-    if (ucs_unlikely(peer->is_held) && req->kind <= UCP_KIND_SYNC) {
+    if ((ucs_unlikely(peer->is_held) && req->kind <= UCP_KIND_SYNC) ||
+        (req->kind == UCP_KIND_SYNC && ucp_offload_reaches(peer))) {
         return UCP_FORM_OFFER;
     }
     if (req->kind <= UCP_KIND_AM_REPLY && !(req->flags & UCP_REQUEST_EAGER) &&
@@ -122,7 +135,9 @@ static ucs_status_t send_first(ucp_peer_t *peer, ucp_request_t *req)
     if (form == UCP_FORM_OFFER && !ucp_send_name(req)) {
         return UCS_ERR_NO_MEMORY;
     }
-    if (size <= sizeof(head) && (length == 0 || req->iter.type == UCP_DATATYPE_CONTIG)) {
+    if (req->kind <= UCP_KIND_SYNC && ucs_unlikely(ucp_offload_reaches(peer))) {
+        status = ucp_offload_send_first(peer, req, form);
+    } else if (size <= sizeof(head) && (length == 0 || req->iter.type == UCP_DATATYPE_CONTIG)) {
         write_head(peer, req, form, (char *)head, size);
         status = link->ops->send(link, id, head, size, req->iter.buffer, length);
         req->iter.offset += status == UCS_ERR_NO_RESOURCE ? 0 : length;
@@ -134,7 +149,7 @@ static ucs_status_t send_first(ucp_peer_t *peer, ucp_request_t *req)
         write_head(peer, req, form, room, size);
         status = link->ops->commit(link, id, size + length);
     }
-    if (status != UCS_ERR_NO_RESOURCE) {
+    if (status >= UCS_OK) {
         account_start(peer, req, form);
     } else {
         ucp_rails_reclaim(peer, req->id);

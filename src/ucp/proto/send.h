@@ -25,6 +25,9 @@ int ucp_send_name(ucp_request_t *req);
 /* The request that waits for this peer under an id, or NULL. */
 ucp_request_t *ucp_send_find(ucp_peer_t *peer, uint64_t id);
 
+/* Ends it, if there is one. */
+void ucp_send_on_answer(ucp_peer_t *peer, uint64_t id, ucs_status_t status);
+
 /* Starts a user's request on an endpoint, and gives the call's result. */
 ucs_status_ptr_t ucp_send_request(ucp_ep_t *ep, ucp_request_t *req, ucp_kind_t kind,
                                   const ucp_request_param_t *param);
@@ -72,20 +75,30 @@ ucs_status_ptr_t ucp_send_staged(ucp_ep_t *ep, const ucp_request_param_t *param)
 /* What ucp_send_direct() returns when the message needs a request. */
 #define UCP_SEND_DECLINED UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE)
 
-/* The fast path, which needs no request: for a short, plain message with nothing before it. */
+/* Whether a message is short and plain, with nothing before it. */
+static UCS_F_ALWAYS_INLINE int ucp_send_may_go_direct(const ucp_ep_t *ep, const void *buffer,
+                                                      size_t count,
+                                                      const ucp_request_param_t *param)
+{
+    ucp_datatype_t datatype = ucp_param_datatype(param);
+
+    return ucp_dt_is_plain(datatype, buffer, count) &&
+           count * ucp_dt_element_size(datatype) < ep->peer->direct_below && ep->status == UCS_OK &&
+           ucp_is_host_buffer(ep->worker, buffer, param);
+}
+
+/* The fast path for such a message, which needs no request. */
 static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_send_direct(ucp_ep_t *ep, ucp_kind_t kind,
                                                             const void *header,
                                                             size_t header_length,
                                                             const void *buffer, size_t count,
                                                             const ucp_request_param_t *param)
 {
-    ucp_datatype_t datatype = ucp_param_datatype(param);
-    size_t length = count * ucp_dt_element_size(datatype);
+    size_t length = count * ucp_dt_element_size(ucp_param_datatype(param));
     unsigned now = param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL ? UCT_LINK_NOW : 0;
     ucp_peer_t *peer = ep->peer;
 
-    if (ucs_unlikely(!ucp_dt_is_plain(datatype, buffer, count) || length >= peer->direct_below ||
-                     ep->status != UCS_OK || !ucp_is_host_buffer(ep->worker, buffer, param))) {
+    if (ucs_unlikely(!ucp_send_may_go_direct(ep, buffer, count, param))) {
         return UCP_SEND_DECLINED;
     }
 

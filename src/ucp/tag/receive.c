@@ -3,6 +3,7 @@
 
 #include <ucp/proto/backlog.h>
 #include <ucp/proto/rendezvous.h>
+#include <ucp/tag/offload.h>
 
 /* The receive has all the data that it will get. */
 static UCS_F_ALWAYS_INLINE void finish(ucp_peer_t *peer, ucp_request_t *req, uint64_t sync)
@@ -35,17 +36,20 @@ static void finish_desc(ucp_peer_t *peer UCS_V_UNUSED, void *target, ucs_status_
 static const ucp_sink_t request_sink = {.finish = finish_request};
 static const ucp_sink_t desc_sink = {.finish = finish_desc};
 
-static ucp_request_t *take_receive(ucp_tag_queue_t *queue, ucp_tag_t tag, size_t length)
+static ucp_request_t *take_receive(ucp_worker_t *worker, const ucp_lane_t *lane, ucp_tag_t tag,
+                                   size_t length)
 {
-    ucp_tag_posted_t *posted = ucp_tag_posted_find(queue, tag);
+    ucp_tag_posted_t *posted;
 
-    if (posted == NULL) {
-        return NULL;
+    while ((posted = ucp_tag_posted_find(&worker->posted, tag)) != NULL) {
+        ucp_request_t *req = ucs_container_of(posted, ucp_request_t, posted);
+
+        if (ucs_likely(worker->offload == NULL) || ucp_offload_reclaim(req, lane)) {
+            ucp_tag_match(&worker->posted, req, tag, length);
+            return req;
+        }
     }
-
-    ucp_request_t *req = ucs_container_of(posted, ucp_request_t, posted);
-    ucp_tag_match(queue, req, tag, length);
-    return req;
+    return NULL;
 }
 
 static void keep_unexpected(ucp_peer_t *peer, const ucp_message_t *message, ucp_tag_t tag,
@@ -78,22 +82,40 @@ static void keep_unexpected(ucp_peer_t *peer, const ucp_message_t *message, ucp_
     ucp_tag_arrived_add(&peer->worker->unexpected, &desc->arrived);
 }
 
-void ucp_tag_on_message(ucp_peer_t *peer, const ucp_message_t *message)
+static UCS_F_ALWAYS_INLINE void deliver(ucp_peer_t *peer, const ucp_message_t *message,
+                                        ucp_request_t *req, uint64_t sync)
 {
-    const uint64_t *header = message->header;
-    uint64_t sync = message->kind == UCP_KIND_SYNC ? header[1] : UCP_ID_NONE;
-    ucp_request_t *req = take_receive(&peer->worker->posted, header[0], message->length);
-
     peer->inflow.token = sync;
-    if (req == NULL) {
-        keep_unexpected(peer, message, header[0], sync);
-    } else if (message->offer != NULL) {
+    if (message->offer != NULL) {
         ucp_rendezvous_accept(peer, message->offer, req);
     } else if (message->form == UCP_FORM_LONG) {
         ucp_inflow_direct(&peer->inflow, &request_sink, req, &req->iter);
     } else {
         ucp_dt_iter_unpack(&req->iter, message->data, message->size);
         finish(peer, req, sync);
+    }
+}
+
+void ucp_tag_deliver(ucp_peer_t *peer, const ucp_message_t *message, ucp_request_t *req)
+{
+    deliver(peer, message, req, UCP_ID_NONE);
+}
+
+void ucp_tag_on_message(ucp_peer_t *peer, const ucp_message_t *message)
+{
+    const uint64_t *header = message->header;
+    uint64_t sync = message->kind == UCP_KIND_SYNC ? header[1] : UCP_ID_NONE;
+
+    if (ucs_unlikely(peer->worker->offload != NULL)) {
+        ucp_offload_note_message(peer->lane, header[0], message->length);
+    }
+
+    ucp_request_t *req = take_receive(peer->worker, peer->lane, header[0], message->length);
+    if (req == NULL) {
+        peer->inflow.token = sync;
+        keep_unexpected(peer, message, header[0], sync);
+    } else {
+        deliver(peer, message, req, sync);
     }
     peer->is_sated =
         req != NULL && message->form != UCP_FORM_LONG && peer->worker->posted.length == 0;
@@ -225,6 +247,9 @@ static UCS_F_NOINLINE ucs_status_ptr_t receive_any(ucp_worker_t *worker, void *b
     if (needs_index) {
         ucp_tag_posted_index(&worker->posted, &req->posted);
     }
+    if (ucs_unlikely(worker->offload != NULL)) {
+        ucp_offload_consider(req);
+    }
     return ucp_worker_leave(worker, result);
 }
 
@@ -286,10 +311,29 @@ ucs_status_ptr_t ucp_tag_msg_recv_nbx(ucp_worker_h worker, void *buffer, size_t 
     return ucp_worker_leave(worker, receive_message(req, desc, param));
 }
 
+void ucp_tag_cancel(ucp_request_t *req)
+{
+    ucp_worker_t *worker = req->worker;
+
+    if (req == worker->late_receive) {
+        worker->late_receive = NULL;
+    } else if (worker->offload == NULL || ucp_offload_reclaim(req, NULL)) {
+        ucp_tag_posted_remove(&worker->posted, &req->posted);
+    } else {
+        return;
+    }
+    req->info = (ucp_tag_recv_info_t){req->posted.tag, 0};
+    ucp_request_complete(req, UCS_ERR_CANCELED);
+}
+
 void ucp_tag_cleanup(ucp_worker_t *worker)
 {
     ucp_request_t *req;
     ucp_desc_t *desc;
+
+    if (worker->offload != NULL) {
+        ucp_offload_drop_slots(worker);
+    }
 
     if (worker->late_receive != NULL) {
         worker->late_receive->cb.send = NULL;
@@ -298,7 +342,7 @@ void ucp_tag_cleanup(ucp_worker_t *worker)
     while (worker->posted.length > 0) {
         ucp_tag_t tag = ucs_list_head(&worker->posted.list, ucp_tag_posted_t, link)->tag;
 
-        req = take_receive(&worker->posted, tag, 0);
+        req = take_receive(worker, NULL, tag, 0);
         req->cb.send = NULL;
         ucp_request_abandon(req, UCS_ERR_CANCELED);
     }

@@ -1,4 +1,20 @@
 #include <ucp/proto/send.h>
+#include <ucp/tag/offload.h>
+
+/* As ucp_send_direct(). */
+static ucs_status_ptr_t send_to_device(ucp_ep_t *ep, const void *buffer, size_t count,
+                                       ucp_tag_t tag, const ucp_request_param_t *param)
+{
+    ucp_dt_iter_t data;
+
+    ucp_dt_iter_init_bytes(&data, buffer, count * ucp_dt_element_size(ucp_param_datatype(param)));
+    if (!ucp_send_may_go_direct(ep, buffer, count, param) ||
+        ucp_offload_send_eager(ep->peer, tag, &data) != UCS_OK) {
+        return UCP_SEND_DECLINED;
+    }
+    ucp_lane_count(ep->peer->lane, UCP_PROTOCOL_EAGER, data.length);
+    return ucp_request_needless(ep->worker, param);
+}
 
 static UCS_F_NOINLINE ucs_status_ptr_t send_by_request(ucp_ep_t *ep, const void *buffer,
                                                        size_t count, ucp_tag_t tag, ucp_kind_t kind,
@@ -26,7 +42,9 @@ static UCS_F_NOINLINE ucs_status_ptr_t send_tagged(ucp_ep_t *ep, const void *buf
     }
     ucp_worker_lock(worker);
     if (kind == UCP_KIND_TAG) {
-        result = ucp_send_direct(ep, kind, &tag, sizeof(tag), buffer, count, param);
+        result = ucs_unlikely(ucp_offload_reaches(ep->peer))
+                     ? send_to_device(ep, buffer, count, tag, param)
+                     : ucp_send_direct(ep, kind, &tag, sizeof(tag), buffer, count, param);
     }
     if (ucs_unlikely(result == UCP_SEND_DECLINED)) {
         result = send_by_request(ep, buffer, count, tag, kind, param);

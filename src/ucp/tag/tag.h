@@ -5,8 +5,14 @@
 
 void ucp_tag_on_message(ucp_peer_t *peer, const ucp_message_t *message);
 
+/* For a receive that a device has matched to the message. */
+void ucp_tag_deliver(ucp_peer_t *peer, const ucp_message_t *message, ucp_request_t *req);
+
 /* Gives the worker's late receive, if any, the message that waits for it. */
 void ucp_tag_match_late(ucp_worker_t *worker);
+
+/* Ends a posted receive, unless it turns out that a device has matched it. */
+void ucp_tag_cancel(ucp_request_t *req);
 
 /* Drops a worker's posted receives and unexpected messages, and runs no callback. */
 void ucp_tag_cleanup(ucp_worker_t *worker);

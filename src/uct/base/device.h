@@ -43,6 +43,8 @@ typedef struct uct_domain_ops {
     /* The same from a cache, so the keys may outlive release(). NULL, and no error, on failure. */
     uct_registration_t *(*borrow)(uct_md_h md, void *address, size_t length, unsigned flags);
     void (*release)(uct_registration_t *registration);
+    /* Takes it from the cache, so that its keys die with the last release(). */
+    void (*retire)(uct_registration_t *registration);
 } uct_domain_ops_t;
 
 typedef enum {

@@ -155,10 +155,15 @@ static ucs_status_t recv_zcopy(uct_iface_h iface, uct_tag_t tag, uct_tag_t mask,
 {
     uct_device_op_t data;
 
-    return describe(iov, count, ops_of(iface)->max_length, &data)
-               ? ops_of(iface)->post(uct_base_iface(iface), tag, mask, data.local, data.length,
-                                     data.registration, context)
-               : UCS_ERR_INVALID_PARAM;
+    if (!describe(iov, count, ops_of(iface)->max_length, &data)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+    if (ops_of(iface)->is_full(uct_base_iface(iface))) {
+        return UCS_ERR_EXCEEDS_LIMIT;
+    }
+    ops_of(iface)->post(uct_base_iface(iface), tag, mask, data.local, data.length,
+                        data.registration, context);
+    return UCS_OK;
 }
 
 static ucs_status_t recv_cancel(uct_iface_h iface, uct_tag_context_t *context, int force)

@@ -32,11 +32,13 @@ typedef struct uct_tag_private {
 typedef struct uct_tag_ops {
     size_t max_length; /* of a rendezvous, and of a posted buffer */
     size_t max_header;
+    size_t max_posted;
 
     /*
      * Takes its turn among the link's records, or is refused as they are. Data with no registration
-     * is copied, and may be what reserve() gave. Otherwise the operation is kept: a rendezvous
-     * until the peer's device has read it, or withdraw(), after which done() does not run.
+     * is copied, and may be what reserve() gave, which then needs no commit. Otherwise the
+     * operation is kept: a rendezvous until the peer's device has read it, or withdraw(), after
+     * which done() does not run.
      */
     ucs_status_t (*send)(uct_link_t *link, const uct_tagged_t *message, uct_device_op_t *data);
     void (*withdraw)(uct_base_iface_t *iface, uct_device_op_t *data);
@@ -45,10 +47,10 @@ typedef struct uct_tag_ops {
     uint32_t (*name)(const uct_link_t *link);
     uct_link_t *(*find)(uct_base_iface_t *iface, uint32_t name);
 
-    /* UCS_ERR_EXCEEDS_LIMIT if the device's list is full. */
-    ucs_status_t (*post)(uct_base_iface_t *iface, uct_tag_t tag, uct_tag_t mask, void *buffer,
-                         size_t length, const uct_registration_t *registration,
-                         uct_tag_context_t *context);
+    int (*is_full)(const uct_base_iface_t *iface);
+    /* Only if it is not. */
+    void (*post)(uct_base_iface_t *iface, uct_tag_t tag, uct_tag_t mask, void *buffer,
+                 size_t length, const uct_registration_t *registration, uct_tag_context_t *context);
     void (*cancel)(uct_base_iface_t *iface, uct_tag_context_t *context, int force);
     /* Waits for the device. Returns 1 if no callback will come, and 0 if it has matched. */
     int (*recall)(uct_base_iface_t *iface, uct_tag_context_t *context);

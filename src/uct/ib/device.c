@@ -296,7 +296,8 @@ static const uct_domain_ops_t domain_ops = {.list = list,
                                             .ports = ports,
                                             .pin = uct_ib_pin,
                                             .borrow = uct_ib_borrow,
-                                            .release = uct_ib_release};
+                                            .release = uct_ib_release,
+                                            .retire = uct_ib_retire};
 
 struct uct_component uct_ib_component = {
     .name = "ib",

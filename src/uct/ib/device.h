@@ -73,6 +73,7 @@ ucs_status_t uct_ib_pin(uct_md_h md, void *address, size_t length, unsigned flag
                         uct_registration_t **registration_p);
 uct_registration_t *uct_ib_borrow(uct_md_h md, void *address, size_t length, unsigned flags);
 void uct_ib_release(uct_registration_t *registration);
+void uct_ib_retire(uct_registration_t *registration);
 void uct_ib_cache_clear(uct_ib_device_t *device); /* with the cache's lock, or as its last user */
 
 /* Zeroed. Sets errno and returns 0 on failure. A buffer that was never allocated can be freed. */

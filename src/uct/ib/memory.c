@@ -264,6 +264,15 @@ void uct_ib_release(uct_registration_t *registration)
     pthread_mutex_unlock(&device->cache.lock);
 }
 
+void uct_ib_retire(uct_registration_t *registration)
+{
+    uct_ib_device_t *device = uct_ib_device(registration->md);
+
+    pthread_mutex_lock(&device->cache.lock);
+    evict_range(device, ((region_t *)registration)->range);
+    pthread_mutex_unlock(&device->cache.lock);
+}
+
 int uct_ib_buffer_alloc(uct_ib_device_t *device, size_t size, int access, uct_ib_buffer_t *buffer)
 {
     void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -317,7 +317,8 @@ TEST_P(Listener, EitherSideLearnsThatTheOtherClosed)
 TEST_P(Listener, AFlushingCloseLosesNothingThoughTheOtherSideClosesToo)
 {
     join(listen());
-    const Bytes sent = pattern(32 * KiB);
+    // The sends must be eager.
+    const Bytes sent = pattern((getenv("UCX_RC_TM_ENABLE") ? 8 : 32) * KiB);
     std::list<Bytes> got;
     std::vector<Op *> sends;
     for (size_t size = 0; size < flood_bytes; size += sent.size())

@@ -1,6 +1,8 @@
 // Which receive gets which message.
 #include "fixture.h"
 
+#include <utility>
+
 namespace
 {
 
@@ -16,11 +18,12 @@ public:
     static constexpr ucp_tag_t marker = ucp_tag_t(1) << 62;
 };
 
-// Does each step on the library and on two plain lists, and compares.
+// Does each step on the library and on two plain lists, and compares. A receive gets the same
+// message whether that is under way or has arrived, so only probes and cancels need it to be known.
 class Model
 {
 public:
-    Model(Match &test, uint64_t seed) : test(test), random(seed)
+    Model(Match &test, uint64_t seed) : test(test), random(seed), rarity(seed < 3 ? 1 : 30)
     {
         for (size_t i = 0; i < 3 + seed * 5; i++)
             masks.push_back(random.next());
@@ -31,8 +34,10 @@ public:
         size_t choice = random.below(100);
         if (choice < send_share)
             return send();
-        if (!in_flight.empty())
-            deliver();
+        if (choice >= 80)
+            drain();
+        else if (random.below(4) == 0)
+            test.progress();
         if (choice < 80)
             post(random_tag(), random_mask());
         else if (choice < 92)
@@ -43,15 +48,18 @@ public:
 
     void finish()
     {
-        deliver();
+        drain();
         while (!posted.empty())
             cancel(posted.begin());
         while (!unexpected.empty())
             post(0, 0);
         for (Receive &receive : matched) {
-            test.finish(*receive.op);
+            const size_t room = receive.data.size();
+            ASSERT_EQ(test.wait(*receive.op),
+                      receive.wanted->data.size() > room ? UCS_ERR_MESSAGE_TRUNCATED : UCS_OK);
             ASSERT_EQ(receive.op->info.sender_tag, receive.wanted->tag);
-            expect_same(receive.data.substr(0, receive.op->info.length), receive.wanted->data);
+            expect_same(receive.data.substr(0, receive.op->info.length),
+                        receive.wanted->data.substr(0, room));
         }
         test.finish_all();
     }
@@ -77,10 +85,11 @@ private:
         return random.next() & 0x8000010000010003;
     }
 
-    // No mask lets the marker through.
+    // No mask lets the marker through. A wildcard keeps receives from a device, so some runs have
+    // few.
     ucp_tag_t random_mask()
     {
-        return masks[random.below(masks.size())] | Match::marker;
+        return random.below(rarity) ? exact : masks[random.below(masks.size())] | Match::marker;
     }
 
     Queue::iterator find(ucp_tag_t tag, ucp_tag_t mask)
@@ -93,34 +102,35 @@ private:
 
     void send()
     {
-        size_t size = random.below(10) ? 8 + random.below(50) : largest;
+        size_t size = random.below(10) ? 8 + random.below(50) : 1 + random.below(largest);
         messages.push_back({random_tag(), pattern(size, messages.size())});
         test.send(*test.a, messages.back().data, messages.back().tag);
-        in_flight.push_back(&messages.back());
+        is_drained = false;
+
+        const Message *message = &messages.back();
+        auto it = posted.begin();
+        while (it != posted.end() && ((it->tag ^ message->tag) & it->mask))
+            ++it;
+        if (it == posted.end()) {
+            unexpected.push_back(message);
+        } else {
+            it->wanted = message;
+            matched.splice(matched.end(), posted, it);
+        }
     }
 
-    void deliver()
+    void drain()
     {
-        test.drain();
-        for (const Message *message : in_flight) {
-            auto it = posted.begin();
-            while (it != posted.end() && ((it->tag ^ message->tag) & it->mask))
-                ++it;
-            if (it == posted.end()) {
-                unexpected.push_back(message);
-            } else {
-                it->wanted = message;
-                matched.splice(matched.end(), posted, it);
-            }
-        }
-        in_flight.clear();
+        if (!std::exchange(is_drained, true))
+            test.drain();
     }
 
     void post(ucp_tag_t tag, ucp_tag_t mask)
     {
         auto found = find(tag, mask);
         Receives &list = found == unexpected.end() ? posted : matched;
-        Receive &receive = list.emplace_back(Receive{tag, mask, blank(largest), nullptr, nullptr});
+        const size_t size = random.below(4) ? largest : size_t(60) << random.below(7);
+        Receive &receive = list.emplace_back(Receive{tag, mask, blank(size), nullptr, nullptr});
         receive.op = &test.recv(*test.b, receive.data, tag, mask);
         if (found != unexpected.end()) {
             receive.wanted = *found;
@@ -159,9 +169,11 @@ private:
 
     Match &test;
     Random random;
+    const size_t rarity;
     std::vector<ucp_tag_t> masks = {0, exact, exact, 0xffffffff, ~ucp_tag_t(0xffffffff)};
     std::list<Message> messages;
-    Queue in_flight, unexpected;
+    Queue unexpected;
+    bool is_drained = true;
     Receives posted, matched;
 };
 

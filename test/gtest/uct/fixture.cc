@@ -71,7 +71,29 @@ std::string resource_name(const testing::TestParamInfo<Resource> &info)
     return name;
 }
 
-Side::Side(const Resource &resource, size_t headroom)
+static void take_tags(Side &side, uct_iface_params_t &params)
+{
+    params.field_mask |= UCT_IFACE_PARAM_FIELD_HW_TM_EAGER_CB |
+                         UCT_IFACE_PARAM_FIELD_HW_TM_EAGER_ARG |
+                         UCT_IFACE_PARAM_FIELD_HW_TM_RNDV_CB | UCT_IFACE_PARAM_FIELD_HW_TM_RNDV_ARG;
+    params.eager_arg = params.rndv_arg = &side;
+    params.eager_cb = [](void *arg, void *data, size_t length, unsigned, uct_tag_t tag,
+                         uint64_t immediate, void **) {
+        static_cast<Side *>(arg)->unexpected.push_back({tag, immediate, bytes_at(data, length)});
+        return UCS_OK;
+    };
+    params.rndv_cb = [](void *arg, unsigned, uct_tag_t tag, const void *header,
+                        unsigned header_length, uint64_t address, size_t length, const void *key) {
+        Side &owner = *static_cast<Side *>(arg);
+        uct_md_attr_t domain;
+        EXPECT_EQ(uct_md_query(owner.md, &domain), UCS_OK);
+        owner.unexpected.push_back({tag, 0, "", bytes_at(header, header_length), address, length,
+                                    key ? bytes_at(key, domain.rkey_packed_size) : ""});
+        return UCS_OK;
+    };
+}
+
+Side::Side(const Resource &resource, size_t headroom, bool takes_tags)
     : md(open_md(resource.component, resource.md_name))
 {
     must(ucs_async_context_create(UCS_ASYNC_MODE_THREAD_SPINLOCK, &async));
@@ -89,6 +111,8 @@ Side::Side(const Resource &resource, size_t headroom)
         static_cast<Side *>(side)->failed.push_back(ep);
         return UCS_OK;
     };
+    if (takes_tags)
+        take_tags(*this, params);
     uct_iface_config_t *config = nullptr;
     must(uct_md_iface_config_read(md, resource.tl.tl_name, nullptr, nullptr, &config));
     must(uct_iface_open(md, worker, &params, config, &iface));

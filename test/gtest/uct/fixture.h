@@ -24,11 +24,21 @@ testing::internal::ParamGenerator<Resource> resources_with(uint64_t flags, uint6
 std::string resource_name(const testing::TestParamInfo<Resource> &info);
 uct_md_h open_md(uct_component_h component, const std::string &name);
 
+struct Tagged {
+    uct_tag_t tag = 0;
+    uint64_t immediate = 0;
+    Bytes data{}, header{};
+    // Of a rendezvous.
+    uint64_t address = 0;
+    size_t length = 0;
+    Bytes key{};
+};
+
 // A worker with one interface.
 class Side
 {
 public:
-    explicit Side(const Resource &resource, size_t headroom = 0);
+    explicit Side(const Resource &resource, size_t headroom = 0, bool takes_tags = true);
     Side(const Side &) = delete;
     ~Side();
     ucs_status_t try_connect(const Bytes &device, const Bytes &address, uct_ep_h *result) const;
@@ -43,6 +53,7 @@ public:
     Bytes device_address, iface_address;
     uct_ep_h ep = nullptr;
     std::vector<uct_ep_h> eps, failed;
+    std::list<Tagged> unexpected;
 };
 
 // Counts its calls, of which there must be at most one.

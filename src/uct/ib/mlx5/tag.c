@@ -123,10 +123,12 @@ int uct_mlx5_tags_open(uct_mlx5_iface_t *iface, const uct_iface_params_t *params
     tags->ops =
         (uct_tag_ops_t){.max_length = iface->super.port.max_message - sizeof(struct ibv_tmh),
                         .max_header = UCT_TAG_INLINE_SIZE - uct_mlx5_rendezvous_size(iface),
+                        .max_posted = count,
                         .send = uct_mlx5_tag_send,
                         .withdraw = uct_mlx5_tag_withdraw,
                         .name = name_link,
                         .find = find_link,
+                        .is_full = uct_mlx5_tag_list_is_full,
                         .post = uct_mlx5_tag_post,
                         .cancel = uct_mlx5_tag_cancel,
                         .recall = uct_mlx5_tag_recall};

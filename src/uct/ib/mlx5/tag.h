@@ -68,9 +68,10 @@ void uct_mlx5_tags_on_completion(uct_mlx5_iface_t *iface, struct mlx5_cqe64 *cqe
 void uct_mlx5_tags_end_link(uct_ib_link_t *link);
 
 /* tag_list.c */
-ucs_status_t uct_mlx5_tag_post(uct_base_iface_t *iface, uct_tag_t tag, uct_tag_t mask, void *buffer,
-                               size_t length, const uct_registration_t *registration,
-                               uct_tag_context_t *context);
+int uct_mlx5_tag_list_is_full(const uct_base_iface_t *iface);
+void uct_mlx5_tag_post(uct_base_iface_t *iface, uct_tag_t tag, uct_tag_t mask, void *buffer,
+                       size_t length, const uct_registration_t *registration,
+                       uct_tag_context_t *context);
 void uct_mlx5_tag_cancel(uct_base_iface_t *iface, uct_tag_context_t *context, int force);
 int uct_mlx5_tag_recall(uct_base_iface_t *iface, uct_tag_context_t *context);
 void uct_mlx5_tag_on_command(uct_mlx5_iface_t *iface, const struct mlx5_cqe64 *cqe);

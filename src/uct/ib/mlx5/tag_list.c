@@ -64,16 +64,20 @@ void uct_mlx5_tag_count_unexpected(uct_mlx5_iface_t *iface)
     report_if_due(iface->tags);
 }
 
-ucs_status_t uct_mlx5_tag_post(uct_base_iface_t *iface, uct_tag_t tag, uct_tag_t mask, void *buffer,
-                               size_t length, const uct_registration_t *registration,
-                               uct_tag_context_t *context)
+int uct_mlx5_tag_list_is_full(const uct_base_iface_t *iface)
+{
+    const uct_mlx5_tags_t *tags = ((const uct_mlx5_iface_t *)iface)->tags;
+
+    return tags->first_free == tags->last_free;
+}
+
+void uct_mlx5_tag_post(uct_base_iface_t *iface, uct_tag_t tag, uct_tag_t mask, void *buffer,
+                       size_t length, const uct_registration_t *registration,
+                       uct_tag_context_t *context)
 {
     uct_mlx5_tags_t *tags = ((uct_mlx5_iface_t *)iface)->tags;
     uct_mlx5_tag_entry_t *entry = tags->first_free;
 
-    if (entry == tags->last_free) {
-        return UCS_ERR_EXCEEDS_LIMIT;
-    }
     tags->first_free = entry->next_free;
     *entry = (uct_mlx5_tag_entry_t){.context = context, .buffer = buffer, .holders = 1};
     uct_tag_private(context)->entry = entry - tags->entries;
@@ -86,7 +90,6 @@ ucs_status_t uct_mlx5_tag_post(uct_base_iface_t *iface, uct_tag_t tag, uct_tag_t
                         length ? registration->local_key : MLX5_INVALID_LKEY, (uintptr_t)buffer);
     entry->header.tag = htobe64(tag);
     submit(tags, &command, entry);
-    return UCS_OK;
 }
 
 static uct_mlx5_tag_entry_t *entry_of(const uct_mlx5_tags_t *tags, uct_tag_context_t *context)
