@@ -46,6 +46,7 @@ test_gtest_uct_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 test_gtest_uct_tests_LDADD = test/gtest/libcommon.la src/uct/libuct.la src/ucs/libucs.la $(GTEST_LIBS)
 test_gtest_uct_tests_SOURCES = \
     test/gtest/uct/am.cc \
+    test/gtest/uct/crowd.cc \
     test/gtest/uct/fixture.cc \
     test/gtest/uct/fixture.h \
     test/gtest/uct/resources.cc \

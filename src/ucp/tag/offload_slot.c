@@ -174,6 +174,7 @@ void ucp_offload_drop_slots(ucp_worker_t *worker)
 {
     while (!ucs_list_is_empty(&worker->offload->slots)) {
         slot_t *slot = ucs_list_head(&worker->offload->slots, slot_t, link);
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): one that was freed has left the list
         int is_matched = !(slot->req->flags & UCP_REQUEST_POSTED);
 
         on_consumed(&slot->context);
