@@ -97,11 +97,11 @@ ucs_status_t uct_ep_wake(uct_base_ep_t *ep)
     return attach(ep, ep->address + attr.iface_addr_len, ep->address);
 }
 
-/* In a crowd most are never used, so one that nobody watches is at first only an address. */
+/* In a crowd most are never used, so one is only an address until its first send or check. */
 static ucs_status_t ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p)
 {
     uct_base_iface_t *iface = uct_base_iface(params->iface);
-    int is_dormant = iface->transport->suits_crowds && iface->err_handler == NULL;
+    int is_dormant = iface->transport->suits_crowds;
     ucs_status_t status = check_params(params);
     uct_iface_attr_t attr = {0};
 

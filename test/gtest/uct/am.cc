@@ -522,6 +522,9 @@ TEST_P(Remote, ADeathWakesOneThatWasArmedBeforeItConnected)
     Side &side = add_side();
     arm(side, UCT_EVENT_RECV);
     side.connect(both.substr(0, a->attr.device_addr_len), both.substr(a->attr.device_addr_len));
+    // A DC endpoint is watched only once it is used.
+    if (std::string(GetParam().tl.tl_name) == "dc_mlx5")
+        must(uct_ep_check(side.ep, 0, nullptr));
     child.kill();
     EXPECT_TRUE(readable(event_fd(side), deadline_ms));
 }
