@@ -8,8 +8,9 @@ AM_CFLAGS = -std=gnu11 -Wall -Wextra $(WERROR) -pthread -fno-plt -fno-semantic-i
 # Clang takes the {NULL} that ends a table for a mistake.
 AM_CFLAGS += -Wno-missing-field-initializers
 AM_CXXFLAGS = -std=gnu++17 -Wall -Wextra $(WERROR) -pthread
-# Each library finds the others beside it, and so never UCX's.
-library_flags = -Wl,-z,defs -Wl,-rpath,'$$ORIGIN'
+# Each library finds the others beside it, and so never UCX's. The loader drops the slashes; they
+# pad a string that it reads 16 bytes at a time, which valgrind would report in every program.
+library_flags = -Wl,-z,defs -Wl,-rpath,'$$ORIGIN////////////////'
 LIBRARY_LDFLAGS = $(library_flags) -version-info 0:0:0 -Wl,-Bsymbolic-functions
 module_flags = $(library_flags) -module -avoid-version
 

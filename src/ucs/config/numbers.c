@@ -1,7 +1,6 @@
 /* Settings that are numbers, with or without units. */
 #include <ucs/config/values.h>
 
-#include <float.h>
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
@@ -135,23 +134,6 @@ int ucs_config_sprintf_hex(char *buf, size_t max, const void *src, const void *a
         return snprintf(buf, max, "0x%lx", value);
     }
     return ucs_config_sprintf_ulunits(buf, max, src, arg);
-}
-
-int ucs_config_sscanf_double(const char *text, void *dest, const void *arg UCS_V_UNUSED)
-{
-    long double number;
-    const char *rest = ucs_string_read_number(text, &number);
-
-    if (!rest || *rest || number < -DBL_MAX || number > DBL_MAX) {
-        return 0;
-    }
-    *(double *)dest = (double)number;
-    return 1;
-}
-
-int ucs_config_sprintf_double(char *buf, size_t max, const void *src, const void *arg UCS_V_UNUSED)
-{
-    return snprintf(buf, max, "%.15g", *(const double *)src);
 }
 
 ucs_status_t ucs_config_clone_double(const void *src, void *dest, const void *arg UCS_V_UNUSED)

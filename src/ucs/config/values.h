@@ -54,18 +54,18 @@ int ucs_config_refuse(const char *format, ...) __attribute__((format(printf, 1, 
 ucs_config_read_t ucs_config_sscanf_bool, ucs_config_sscanf_ternary, ucs_config_sscanf_ternary_auto,
     ucs_config_sscanf_on_off_auto, ucs_config_sscanf_int, ucs_config_sscanf_uint,
     ucs_config_sscanf_ulong, ucs_config_sscanf_ulunits, ucs_config_sscanf_hex32,
-    ucs_config_sscanf_double, ucs_config_sscanf_time, ucs_config_sscanf_memunits,
-    ucs_config_sscanf_scoped_memunits, ucs_config_sscanf_range_spec, ucs_config_sscanf_signo,
-    ucs_config_sscanf_string, ucs_config_sscanf_enum, ucs_config_sscanf_bitmap,
-    ucs_config_sscanf_array, ucs_config_sscanf_allow_list, ucs_config_sscanf_table;
+    ucs_config_sscanf_time, ucs_config_sscanf_memunits, ucs_config_sscanf_scoped_memunits,
+    ucs_config_sscanf_range_spec, ucs_config_sscanf_signo, ucs_config_sscanf_string,
+    ucs_config_sscanf_enum, ucs_config_sscanf_bitmap, ucs_config_sscanf_array,
+    ucs_config_sscanf_allow_list, ucs_config_sscanf_table;
 
 ucs_config_write_t ucs_config_sprintf_bool, ucs_config_sprintf_ternary_auto,
     ucs_config_sprintf_on_off_auto, ucs_config_sprintf_int, ucs_config_sprintf_uint,
     ucs_config_sprintf_ulong, ucs_config_sprintf_ulunits, ucs_config_sprintf_hex,
-    ucs_config_sprintf_double, ucs_config_sprintf_time, ucs_config_sprintf_memunits,
-    ucs_config_sprintf_scoped_memunits, ucs_config_sprintf_range_spec, ucs_config_sprintf_signo,
-    ucs_config_sprintf_string, ucs_config_sprintf_enum, ucs_config_sprintf_bitmap,
-    ucs_config_sprintf_array, ucs_config_sprintf_allow_list;
+    ucs_config_sprintf_time, ucs_config_sprintf_memunits, ucs_config_sprintf_scoped_memunits,
+    ucs_config_sprintf_range_spec, ucs_config_sprintf_signo, ucs_config_sprintf_string,
+    ucs_config_sprintf_enum, ucs_config_sprintf_bitmap, ucs_config_sprintf_array,
+    ucs_config_sprintf_allow_list;
 
 ucs_config_clone_t ucs_config_clone_int, ucs_config_clone_uint, ucs_config_clone_ulong,
     ucs_config_clone_double, ucs_config_clone_scoped_memunits, ucs_config_clone_range_spec,
@@ -114,7 +114,6 @@ ucs_config_help_t ucs_config_help_generic, ucs_config_help_enum, ucs_config_help
 #define UCS_CONFIG_TYPE_HEX32                                                                      \
     UCS_CONFIG_SCALAR(hex32, hex, ulong, "32 bits as 0x<digits> or <number>, inf or auto")
 /* double */
-#define UCS_CONFIG_TYPE_DOUBLE UCS_CONFIG_SCALAR(double, double, double, "floating point number")
 /* double, in seconds; inf is INFINITY */
 #define UCS_CONFIG_TYPE_TIME                                                                       \
     UCS_CONFIG_SCALAR(time, time, double, "time: <number>[ns|us|ms|s|m|h] or inf")

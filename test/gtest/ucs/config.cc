@@ -24,7 +24,6 @@ struct Options {
     ucs_ternary_auto_value_t huge;
     uint64_t modes;
     int signo;
-    double factor;
     char *label;
     Rc rc;
 };
@@ -51,7 +50,6 @@ ucs_config_field_t fields[] = {
     {"HUGE", "try", "", offsetof(Options, huge), UCS_CONFIG_TYPE_TERNARY},
     {"MODES", "", "", offsetof(Options, modes), UCS_CONFIG_TYPE_BITMAP(mode_names)},
     {"SIGNAL", "0", "", offsetof(Options, signo), UCS_CONFIG_TYPE_SIGNO},
-    {"FACTOR", "1", "", offsetof(Options, factor), UCS_CONFIG_TYPE_DOUBLE},
     {"LABEL", "", "", offsetof(Options, label), UCS_CONFIG_TYPE_STRING},
     {"RC_", "", nullptr, offsetof(Options, rc), UCS_CONFIG_TYPE_TABLE(rc_fields)},
     {}};
@@ -131,7 +129,6 @@ TEST_F(Config, TakesValuesAsPeopleTypeThem)
                           {"HUGE", "Yes", "y"},
                           {"MODES", "Atomic, read", "read,atomic"},
                           {"SIGNAL", "usr1", "SIGUSR1"},
-                          {"FACTOR", ".25", "0.25"},
                           {"LABEL", "%s%n", "%s%n"}};
     for (const Case &setting : cases) {
         SCOPED_TRACE(setting.value);
@@ -157,8 +154,7 @@ TEST_F(Config, RefusesABadValueOnceWithItsNameAndCause)
                           {"RC_TM_ENABLE", "%n", "<y|n>"},
                           {"RC_ECE", "0x130000002", "more than 32 bits"},
                           {"PORTS", "9-1", "ends before it starts"},
-                          {"MODES", "read,wirte", "did you mean 'write'"},
-                          {"FACTOR", "nan", "floating point"}};
+                          {"MODES", "read,wirte", "did you mean 'write'"}};
     for (const Case &setting : cases) {
         std::string output = run([&] {
             Options options;
