@@ -1,8 +1,6 @@
 #include <tools/common/cli.h>
 #include <tools/common/devices.h>
 
-#include <uct/base/transport.h>
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,14 +59,21 @@ static void add_component(list_t *list, uct_component_h component)
     free(attr.md_resources);
 }
 
-static bool is_named(const device_t *device, const char *name)
+static const char *resolve_alias(const list_t *list, const char *name)
 {
-    for (const uct_transport_t *const *tl = device->component->transports; *tl != NULL; tl++) {
-        if (strcmp((*tl)->name, device->tl.tl_name) == 0) {
-            return uct_transport_is_named(*tl, name);
+    static const char *const shm_names[] = {"posix", "sysv", "mm", "sm", "cma"};
+
+    for (unsigned i = 0; i < list->count; i++) {
+        if (strcasecmp(name, list->items[i].tl.tl_name) == 0) {
+            return name;
         }
     }
-    return false;
+    for (unsigned i = 0; i < CLI_COUNT(shm_names); i++) {
+        if (strcasecmp(name, shm_names[i]) == 0) {
+            return "shm";
+        }
+    }
+    return name;
 }
 
 device_t *device_list(const char *transport, unsigned *count_p)
@@ -83,9 +88,10 @@ device_t *device_list(const char *transport, unsigned *count_p)
     }
     uct_release_component_list(components);
 
+    transport = resolve_alias(&list, transport);
     *count_p = 0;
     for (unsigned i = 0; i < list.count; i++) {
-        if (!*transport || is_named(&list.items[i], transport)) {
+        if (!*transport || strcasecmp(transport, list.items[i].tl.tl_name) == 0) {
             list.items[(*count_p)++] = list.items[i];
         }
     }

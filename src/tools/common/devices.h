@@ -1,4 +1,4 @@
-/* Finding and opening UCT devices, for every tool. */
+/* Finding and opening UCT devices. Only by public calls, so that ucx_perftest runs on UCX too. */
 #ifndef TOOLS_DEVICES_H
 #define TOOLS_DEVICES_H
 
@@ -23,8 +23,8 @@ typedef struct {
 } device_handles_t;
 
 /*
- * The devices of a transport, or of all when it is empty, grouped by memory domain. It may go by
- * any name that UCX_TLS takes for it. The caller frees the list.
+ * The devices of a transport, or of all when it is empty, grouped by memory domain. UCX's names
+ * for its shared-memory transports stand for shm. The caller frees the list.
  */
 device_t *device_list(const char *transport, unsigned *count_p);
 
