@@ -96,7 +96,7 @@ static UCS_F_ALWAYS_INLINE int parse(unsigned id, char *data, size_t length, ucp
 
 static UCS_F_NOINLINE int receive_any(uct_link_t *link, unsigned id, void *data, size_t length)
 {
-    ucp_peer_t *peer = ucp_peer_of(link);
+    ucp_peer_t *peer = link->owner ?: ucp_peer_of(link);
     ucp_message_t message;
 
     if (ucs_unlikely(peer == NULL)) {

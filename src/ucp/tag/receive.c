@@ -110,7 +110,9 @@ void ucp_tag_on_message(ucp_peer_t *peer, const ucp_message_t *message)
         ucp_offload_note_message(peer->lane, header[0], message->length);
     }
 
-    ucp_request_t *req = take_receive(peer->worker, peer->lane, header[0], message->length);
+    ucp_request_t *req = peer->worker->posted.length > 0
+                             ? take_receive(peer->worker, peer->lane, header[0], message->length)
+                             : NULL;
     if (req == NULL) {
         peer->inflow.token = sync;
         keep_unexpected(peer, message, header[0], sync);

@@ -93,7 +93,8 @@ static ucs_status_t guess_leaf(const ucs_config_leaf_t *leaf, void *arg)
     char name[UCS_CONFIG_NAME_MAX];
 
     for (unsigned level = 0; level < leaf->depth && !guess->known; level++) {
-        size_t typos = ucs_string_typos(guess->name, ucs_config_leaf_name(leaf, level, "", name));
+        ucs_config_leaf_name(leaf, level, "", name);
+        size_t typos = guess->typos > 0 ? ucs_string_typos(guess->name, name) : 0;
 
         guess->known = !strcmp(guess->name, name);
         if (typos < guess->typos) {
@@ -107,13 +108,15 @@ static ucs_status_t guess_leaf(const ucs_config_leaf_t *leaf, void *arg)
 int ucs_config_is_known(const char *name, char *hint, size_t size)
 {
     const char *base = strstr(name, UCS_DEFAULT_ENV_PREFIX);
-    guess_t guess = {.name = base ? base + strlen(UCS_DEFAULT_ENV_PREFIX) : name,
-                     .typos = SIZE_MAX};
+    guess_t guess = {.name = base ? base + strlen(UCS_DEFAULT_ENV_PREFIX) : name};
 
+    /* Counting typos is slow, so a first walk allows none. */
     walk_registered(guess_leaf, &guess);
     if (guess.known && base) {
         return 1;
     }
+    guess = (guess_t){.name = guess.name, .typos = SIZE_MAX};
+    walk_registered(guess_leaf, &guess);
     if (*guess.closest) {
         ucs_string_append(hint, size, " (did you mean %.*s%s%s?)", base ? (int)(base - name) : 0,
                           name, UCS_DEFAULT_ENV_PREFIX, guess.closest);
