@@ -94,7 +94,7 @@ TEST_P(UnmappingThreads, AnAccessThatIsBeingServedEndsFirst)
     const size_t size = 512 * KiB;
     Bytes data = pattern(size), got = blank(size);
 
-    for (size_t round = 0; round < 20; round++) {
+    for (size_t round = 0; round < 60; round++) {
         Region region(*b, Region::Allocated, size);
         ucp_rkey_h rkey = region.unpack(a->ep());
         std::atomic<bool> is_served(false), is_refused(false);
