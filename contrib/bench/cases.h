@@ -3,6 +3,7 @@
 
 #include "loop.h"
 
-extern const loop_case_t message_cases[], rma_cases[], floor_cases[];
+extern const loop_case_t tag_cases[], message_cases[], crowd_cases[], uct_cases[], rma_cases[],
+    floor_cases[];
 
 #endif

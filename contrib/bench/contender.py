@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from catalog import Case
+from whole import run_whole
 
 UCX_TUNING = {
     "shm": {"UCX_MM_ERROR_HANDLING": "y", "UCX_RNDV_THRESH": "32k"},
@@ -17,8 +18,12 @@ UCX_TUNING = {
 }
 # Spares UCX a fixed wait of 0.4 s in each process as it loads.
 UCX_QUICK_LOAD = {"UCX_MEM_BISTRO_GRACE_DURATION": "0"}
-OPEN_MPI_OPTIONS = """-n 2 --allow-run-as-root --bind-to none
-    --mca pml ucx --mca spml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"""
+OPEN_MPI = {"pml": "ucx", "spml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any"}
+RUNTIME_SETTINGS = {f"OMPI_MCA_{name}": value for name, value in OPEN_MPI.items()} | {
+    "MPIR_CVAR_CH4_NETMOD": "ucx",
+    "MPIR_CVAR_NOLOCAL": "1",
+}
+OB1 = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,sm"}
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -38,14 +43,17 @@ class Contender:
         self.programs = programs
         self.lib = (prefix / "lib").resolve()
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("UCX_")}
-        self.env = inherited | settings | {"LD_LIBRARY_PATH": str(self.lib)}
+        self.env = inherited | RUNTIME_SETTINGS | settings
+        self.loading = self.env | {"LD_LIBRARY_PATH": str(self.lib)}
         self.pair: subprocess.Popen[str] | None = None
 
     def measure(self, case: Case, milliseconds: float) -> float:
         """The cost of one operation. With no time to spend, the case checks every byte instead."""
+        if case.program == "whole":
+            return run_whole(case.operation, self.launcher(case), self.env)
         if case.program == "cost":
             command = [str(self.programs / "cost"), case.name]
-            done = subprocess.run(command, env=self.env, stdout=subprocess.PIPE, text=True)
+            done = subprocess.run(command, env=self.loading, stdout=subprocess.PIPE, text=True)
             reply = done.stdout
         else:
             reply = self.ask(case, milliseconds)
@@ -57,21 +65,25 @@ class Contender:
             raise SystemExit(f"{self.name} ran on {fields[2]}, which is not in {self.lib}")
         return float(fields[0])
 
-    def command(self, case: Case) -> list[str]:
-        program = str(self.programs / case.program)
+    def launcher(self, case: Case) -> list[str]:
         if case.program == "ucp":
-            return [program]
-        launcher = conda_env("openmpi") / "bin" / ("mpirun" if case.program == "mpi" else "oshrun")
-        # Open MPI's own library path wins over LD_LIBRARY_PATH, but not over a preload.
+            return []
+        if case.program == "mpich":
+            start = [str(conda_env("mpich") / "bin/mpiexec"), "-n", "2"]
+        elif case.program == "whole":
+            start = "mpirun.openmpi -n 2 --allow-run-as-root --bind-to hwthread".split()
+        else:
+            tool = conda_env("openmpi") / "bin" / ("mpirun" if case.program == "mpi" else "oshrun")
+            start = [str(tool), *"-n 2 --allow-run-as-root --bind-to none".split()]
+        # A runtime's own library path wins over LD_LIBRARY_PATH, but not over a preload.
         preload = ":".join(str(self.lib / f"libuc{layer}.so.0") for layer in "ptsm")
-        settings = [f"LD_PRELOAD={preload}", f"UCX_TLS={case.transport},self"]
-        return [str(launcher), *OPEN_MPI_OPTIONS.split(), "env", *settings, program]
+        return [*start, "env", f"LD_PRELOAD={preload}", f"UCX_TLS={case.transport},self"]
 
     def ask(self, case: Case, milliseconds: float) -> str:
         if self.pair is None:
             self.pair = subprocess.Popen(
-                self.command(case),
-                env=self.env,
+                [*self.launcher(case), str(self.programs / case.program)],
+                env=self.loading,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,

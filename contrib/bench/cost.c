@@ -1,4 +1,5 @@
-/* Costs that need a fresh process each: start-up, idling, and matching in a long queue. */
+/* Costs that need a fresh process each: start-up, idling, many peers, and matching in a long queue.
+ */
 #include "pair.h"
 #include "peer.h"
 
@@ -7,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define TIMED_NS 20e6
@@ -42,7 +44,7 @@ static void greet(const char *transport)
     uint64_t number = 0;
 
     pair_fork();
-    peer_connect(transport);
+    peer_connect(transport, "");
     pair_rank == 1 ? send_number(0, 1) : expect(post(0, &number), &number, 1);
 }
 
@@ -89,7 +91,7 @@ static double match_time(bool posted, uint64_t depth)
 {
     static uint64_t unused;
 
-    peer_connect("self");
+    peer_connect("self", "");
     for (uint64_t tag = 1; tag <= depth; tag++) {
         if (!posted) {
             send_number(tag, tag);
@@ -127,6 +129,36 @@ static double worker_bytes(void)
     return (resident_bytes() - before) / WORKERS;
 }
 
+/* Rank 0's worker hears from, and answers, each of rank 1's. All but idle progress is for one peer.
+ */
+static double peers_cost(const char *transport, const char *kind, unsigned count)
+{
+    ucp_worker_h workers[count];
+    ucp_ep_h eps[count];
+    uint64_t number = 0;
+
+    greet(transport);
+    pair_barrier();
+    double start = pair_now_ns();
+    for (unsigned i = 0; i < count; i++) {
+        workers[i] = pair_rank == 0 ? peer_worker : peer_create_worker();
+    }
+    pair_barrier();
+    double created = pair_now_ns(), bytes = resident_bytes(), began = pair_now_ns();
+    for (unsigned i = 0; i < count; i++) {
+        peer_worker = workers[i];
+        peer_ep = eps[i] = peer_trade_ep(peer_worker, peer_worker);
+        pair_rank == 1 ? send_number(0, i) : expect(post(0, &number), &number, i);
+        pair_rank == 0 ? send_number(0, i) : expect(post(0, &number), &number, i);
+    }
+    double connected = pair_now_ns();
+    return strcmp(kind, "start") == 0     ? (created - start) / count
+           : strcmp(kind, "connect") == 0 ? (connected - began) / count
+           : strcmp(kind, "memory") == 0  ? (resident_bytes() - bytes) / count
+           : pair_rank == 0               ? (time_each(progress), time_each(progress))
+                                          : 0;
+}
+
 /* The program executes itself again with the time, so that loading the libraries counts. */
 static double start_time(char **argv, const char *transport)
 {
@@ -151,13 +183,20 @@ int main(int argc, char **argv)
         sscanf(argv[1], "%15[^/]/%15[^/]/%15[^/]/%15s", transport, operation, kind, depth) < 3) {
         errx(2, "expected a case; contrib/bench/run --list shows them");
     }
-    alarm(20);
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    alarm(60);
     if (strcmp(operation, "posted") == 0 || strcmp(operation, "unexpected") == 0) {
         mask = strcmp(kind, "wildcard") == 0 ? ANY_SOURCE : UINT64_MAX;
         result = match_time(strcmp(operation, "posted") == 0, strtoul(depth, NULL, 10));
     } else {
         if (strcmp(operation, "start") == 0) {
             result = start_time(argv, transport);
+        } else if (strcmp(operation, "peers") == 0) {
+            result = peers_cost(transport, kind, strtoul(depth, NULL, 10));
+            unit = strcmp(kind, "memory") == 0 ? "B" : unit;
         } else if (strcmp(kind, "memory") == 0) {
             greet(transport);
             result = worker_bytes();

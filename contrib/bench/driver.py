@@ -9,8 +9,10 @@ from itertools import groupby
 from pathlib import Path
 
 from catalog import LOCAL, RDMA, K, M, Case, all_cases
-from contender import ROOT, UCX_QUICK_LOAD, UCX_TUNING, CaseFailed, Contender, conda_env
-from report import HEADER, TARGETS, Result, row
+from contender import OB1, ROOT, UCX_QUICK_LOAD, UCX_TUNING, CaseFailed, Contender, conda_env
+from goals import GOALS
+from page import write_page
+from report import HEADER, Result, row
 
 BUILD = ROOT / "build" / "bench"
 
@@ -48,6 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=positive, default=5, help="paired runs of each case (default: 5)")
     add("--time", type=positive, default=15, metavar="MS", help="length of a run (default: 15)")
     add("--device", metavar="PORT", help="measure RC and DC on a port, such as mlx5_0:1")
+    add("--write", action="store_true", help="put a whole run in docs/performance.md")
     add("--list", action="store_true", help="print the names of the cases")
     # Set when the driver runs itself again, in a network namespace, with everything built.
     add("--ucx", type=Path, help=argparse.SUPPRESS)
@@ -57,9 +60,12 @@ def parse_arguments() -> argparse.Namespace:
 def build(prefix: Path | None, cases: list[Case]) -> str:
     """Returns the prefix of UCX."""
     ucx = str(conda_env("ucx"))
-    goals = sorted({"ucp"} | {case.program for case in cases}) + ([] if prefix else ["tern"])
+    goals = sorted({"ucp"} | {case.program for case in cases} - {"whole"})
     if "mpi" in goals or "shmem" in goals:
         goals.append(f"OPENMPI={conda_env('openmpi')}")
+    if "mpich" in goals:
+        goals.append(f"MPICH={conda_env('mpich')}")
+    goals += [] if prefix else ["tern"]
     BUILD.mkdir(parents=True, exist_ok=True)
     make = ["make", "-s", "-C", str(BUILD), "-f", str(ROOT / "contrib/bench/programs.mk")]
     subprocess.run([*make, f"UCX={ucx}", *goals], stdout=sys.stderr, check=True)
@@ -72,39 +78,51 @@ def isolate(ucx: str) -> None:
     os.execvp("unshare", [*unshare, *shell, sys.executable, "-B", *sys.argv, "--ucx", ucx])
 
 
-def run_round(
-    result: Result, tern: Contender, peers: list[Contender], bare: Contender, time: int
-) -> None:
+def run_round(result: Result, rivals: dict[str, Contender], time: int) -> None:
     case, first = result.case, not result.tern
-    turns = [(peer, case, result.peers.setdefault(peer.name, [])) for peer in peers]
-    turns.insert(1, (tern, case, result.tern))
-    turns += [(bare, way, result.floors.setdefault(way.operation, [])) for way in case.floors()]
-    for contender, what, _ in turns if first and case.program != "cost" else []:
+    peers = [name for name in ("default", "tuned") if name in rivals]
+    turns = [(rivals[name], case, result.peers.setdefault(name, [])) for name in peers]
+    turns.insert(1, (rivals["Tern"], case, result.tern))
+    others = {"twin": result.twin, "ob1": result.ob1}
+    turns += [(rivals[name], case, costs) for name, costs in others.items() if name in rivals]
+    for way in case.floors():
+        turns.append((rivals["no library"], way, result.floors.setdefault(way.verb, [])))
+    for contender, what, _ in turns if first and case.program not in ("cost", "whole") else []:
         contender.measure(what, 0)
     for contender, what, costs in turns[:: -1 if len(result.tern) % 2 else 1]:
         costs.append(contender.measure(what, time))
 
 
+def make_rivals(case: Case, options: argparse.Namespace) -> dict[str, Contender]:
+    port = {"UCX_NET_DEVICES": options.device} if options.device else {}
+    on_ucx: dict[str, dict[str, str]] = {"default": port, "no library": {}}
+    if case.transport in UCX_TUNING:
+        on_ucx["tuned"] = UCX_TUNING[case.transport]
+    if case.program != "cost":
+        on_ucx["twin"] = port
+    if (case.program, case.transport) == ("mpi", "shm"):
+        on_ucx["ob1"] = OB1
+    return {"Tern": Contender("Tern", BUILD, options.prefix or BUILD / "prefix", port)} | {
+        name: Contender(name, BUILD, options.ucx, UCX_QUICK_LOAD | settings)
+        for name, settings in on_ucx.items()
+    }
+
+
 def run_group(cases: list[Case], options: argparse.Namespace) -> list[Result]:
     """Runs cases of one program and transport, and leaves out those that fail."""
-    port = {"UCX_NET_DEVICES": options.device} if options.device else {}
-    tern = Contender("Tern", BUILD, options.prefix or BUILD / "prefix", port)
-    bare = Contender("no library", BUILD, options.ucx, UCX_QUICK_LOAD)
-    peers = [Contender("default", BUILD, options.ucx, UCX_QUICK_LOAD | port)]
-    if tuning := UCX_TUNING.get(cases[0].transport):
-        peers.append(Contender("tuned", BUILD, options.ucx, UCX_QUICK_LOAD | tuning))
+    rivals = make_rivals(cases[0], options)
     results = [Result(case) for case in cases]
     try:
         # A case's rounds are spread out, because the distance between the cores may drift.
         for _ in range(options.rounds):
             for result in list(results):
                 try:
-                    run_round(result, tern, peers, bare, options.time)
+                    run_round(result, rivals, options.time)
                 except CaseFailed as failure:
                     print(failure, flush=True)
                     results.remove(result)
     finally:
-        for contender in (tern, bare, *peers):
+        for contender in rivals.values():
             contender.stop()
     return results
 
@@ -115,6 +133,8 @@ def main() -> int:
     cases = [case for case in known if options.only.search(case.name)]
     if not cases:
         sys.exit(f"no case matches {options.only.pattern!r}; --list shows them")
+    if options.write and cases != all_cases(None):
+        sys.exit("--write needs every case; leave out --only, --sizes and --device")
     if options.list:
         print(*(case.name for case in cases), sep="\n")
         return 0
@@ -130,8 +150,12 @@ def main() -> int:
         for result in run_group(list(group), options):
             print(row(result), flush=True)
             results.append(result)
-    lines = (target.line(results, all_cases(None)) for target in TARGETS)
-    print("", *filter(None, lines), sep="\n")
+    goals = [cells for goal in GOALS if (cells := goal.cells(results, all_cases(None)))]
+    print()
+    for title, target, value, place, verdict in goals:
+        print(f"{verdict:<6}{title + ' ' + target:<72}{value} {place}")
+    if options.write and len(results) == len(cases):
+        write_page(ROOT / "docs/performance.md", results, goals)
     return 0 if len(results) == len(cases) else 1
 
 

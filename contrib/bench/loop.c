@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define WINDOW_BYTES  (2 << 20)
+#define COLD_BYTES    (128 << 20)
 #define GRACE_SECONDS 10
 
 typedef struct {
@@ -23,6 +24,10 @@ static char body_byte(size_t index, uint64_t number)
 
 void loop_fill_body(const loop_t *loop, char *buffer, uint64_t number)
 {
+    if (loop->body == LOOP_TOUCHED) {
+        memset(buffer, (char)number, loop->size);
+        return;
+    }
     for (size_t i = sizeof(number); i + 1 < loop->size; i++) {
         buffer[i] = body_byte(i, number);
     }
@@ -30,6 +35,12 @@ void loop_fill_body(const loop_t *loop, char *buffer, uint64_t number)
 
 bool loop_body_holds(const loop_t *loop, const char *buffer, uint64_t number)
 {
+    if (loop->body == LOOP_TOUCHED) {
+        const char *body = buffer + sizeof(number);
+
+        return loop->size <= sizeof(number) ||
+               memcmp(body, body + 1, loop->size - sizeof(number) - 1) == 0;
+    }
     for (size_t i = sizeof(number); i + 1 < loop->size; i++) {
         if (buffer[i] != body_byte(i, number)) {
             return false;
@@ -43,30 +54,39 @@ void loop_fail(uint64_t number)
     errx(1, "%s: message %" PRIu32 " has the wrong contents", command.name, (uint32_t)number);
 }
 
-char *loop_allocate(void)
+static char *allocate(size_t size)
 {
-    char *buffer = aligned_alloc(4096, LOOP_BUFFER_SIZE);
+    char *buffer = aligned_alloc(4096, size + 4096);
 
     if (buffer == NULL) {
         err(1, "cannot allocate a buffer");
     }
-    return memset(buffer, 1, LOOP_BUFFER_SIZE);
+    return memset(buffer, 1, size + 4096);
+}
+
+char *loop_allocate(void)
+{
+    return allocate(LOOP_BUFFER_SIZE);
 }
 
 static const loop_case_t *find_case(const loop_case_t *const *tables, char transport[16],
-                                    size_t *size)
+                                    loop_t *loop)
 {
-    const char *start = strchr(command.name, '/'), *end = strrchr(command.name, '/');
+    char operation[32], pattern[16], size[16] = "0", name[64];
 
-    *size = start == end ? 0 : strtoul(end + 1, NULL, 10);
-    if (*size < 8 || *size > LOOP_MAX_SIZE || sscanf(command.name, "%15[^/]", transport) != 1) {
+    sscanf(command.name, "%15[^/]/%31[^/]/%15[^/]/%15s", transport, operation, pattern, size);
+    loop->size = strtoul(size, NULL, 10);
+    if (loop->size < 8 || loop->size > LOOP_MAX_SIZE) {
         errx(2, "%s: expected TRANSPORT/OPERATION/PATTERN/BYTES, with 8 to %d bytes", command.name,
              LOOP_MAX_SIZE);
     }
-    size_t length = end - ++start;
+    char *variant = operation;
+    strsep(&variant, "+");
+    snprintf(loop->variant, sizeof(loop->variant), "%s", variant ? variant : "");
+    snprintf(name, sizeof(name), "%s/%s", operation, pattern);
     for (; *tables != NULL; tables++) {
         for (const loop_case_t *entry = *tables; entry->name != NULL; entry++) {
-            if (strlen(entry->name) == length && memcmp(entry->name, start, length) == 0) {
+            if (strcmp(entry->name, name) == 0) {
                 return entry;
             }
         }
@@ -74,11 +94,36 @@ static const loop_case_t *find_case(const loop_case_t *const *tables, char trans
     errx(2, "%s: no such case; contrib/bench/run --list shows them", command.name);
 }
 
+static void lay_out_buffers(loop_t *loop)
+{
+    static char *buffers[2][2];
+    bool is_cold = strcmp(loop->variant, "cold") == 0;
+    bool is_unaligned = strcmp(loop->variant, "unaligned") == 0;
+
+    for (int i = 0; i < 2 && buffers[is_cold][i] == NULL; i++) {
+        buffers[is_cold][i] = allocate(is_cold ? COLD_BYTES : LOOP_BUFFER_SIZE);
+    }
+    loop->out = buffers[is_cold][0] + (is_unaligned ? 3 : 0);
+    loop->in = buffers[is_cold][1] + (is_unaligned ? 37 : 0);
+    loop->stride = (loop->size + 63) & ~(size_t)63;
+    loop->window = LOOP_MAX_WINDOW;
+    while (loop->window > 2 && loop->window * loop->stride > WINDOW_BYTES) {
+        loop->window /= 2;
+    }
+    loop->slots = loop->window;
+    while (is_cold && 2 * loop->slots * loop->stride <= COLD_BYTES) {
+        loop->slots *= 2;
+    }
+}
+
 /* Both ranks return rank 0's time, so that they agree on the next batch. */
 static double run_batch(const loop_case_t *entry, loop_t *loop, const char *transport,
                         uint64_t count)
 {
-    loop->first += UINT64_C(1) << 32; /* What an earlier batch left behind never passes a check. */
+    /* What an earlier batch left behind never passes a check, and its slots are not the next used.
+     */
+    loop->first =
+        (loop->end + (UINT64_C(1) << 32) + LOOP_MAX_WINDOW) & ~(uint64_t)(LOOP_MAX_WINDOW - 1);
     loop->end = loop->first + count;
     if (entry->prepare != NULL) {
         entry->prepare(loop, transport);
@@ -96,17 +141,15 @@ static double run_batch(const loop_case_t *entry, loop_t *loop, const char *tran
 static double run_command(const loop_case_t *const *tables, loop_t *loop)
 {
     char transport[16];
-    const loop_case_t *entry = find_case(tables, transport, &loop->size);
+    const loop_case_t *entry = find_case(tables, transport, loop);
     double budget = command.milliseconds * 1e6, elapsed;
     uint64_t count = 2;
 
-    loop->stride = (loop->size + 63) & ~(size_t)63;
-    loop->window = LOOP_MAX_WINDOW;
-    while (loop->window > 2 && loop->window * loop->stride > WINDOW_BYTES) {
-        loop->window /= 2;
-    }
-    loop->whole = budget == 0;
-    if (loop->whole) {
+    lay_out_buffers(loop);
+    loop->body = budget == 0                             ? LOOP_WHOLE
+                 : strcmp(loop->variant, "touched") == 0 ? LOOP_TOUCHED
+                                                         : LOOP_ENDS;
+    if (loop->body == LOOP_WHOLE) {
         count = loop->window + 2;
         return run_batch(entry, loop, transport, count) / (double)count;
     }
@@ -142,8 +185,6 @@ void loop_main(int argc, char **argv, const loop_case_t *const *tables)
 {
     static loop_t loop;
 
-    loop.out = loop_allocate();
-    loop.in = loop_allocate();
     for (unsigned index = 0;; index++) {
         if (pair_rank == 0) {
             read_command(argc, argv, index);
@@ -159,7 +200,7 @@ void loop_main(int argc, char **argv, const loop_case_t *const *tables)
         alarm(GRACE_SECONDS + (unsigned)(command.milliseconds / 500));
         double time = run_command(tables, &loop);
         alarm(0);
-        if (pair_rank == 0 && (argc == 1 || !loop.whole)) {
+        if (pair_rank == 0 && (argc == 1 || loop.body != LOOP_WHOLE)) {
             printf("%.3f ns %s\n", time, pair_library());
             fflush(stdout);
         }

@@ -15,16 +15,22 @@
 typedef struct {
     size_t size;
     size_t stride;   /* between the slots of a buffer */
-    unsigned window; /* slots in a buffer, and so operations in flight; a power of two */
+    unsigned window; /* operations in flight; a power of two */
+    size_t slots;    /* in a buffer; the window, or a larger power of two */
     uint64_t first;  /* messages are numbered from first, a multiple of window, to before end */
     uint64_t end;
-    bool whole; /* fill and check every byte, not only both ends */
+    enum {
+        LOOP_ENDS,    /* only both ends of a message are filled and checked */
+        LOOP_TOUCHED, /* every byte, as fast as a program could */
+        LOOP_WHOLE    /* every byte, each with its own value */
+    } body;
+    char variant[16]; /* what follows a + in the operation's name */
     char *out;
     char *in;
 } loop_t;
 
 typedef struct {
-    const char *name; /* OPERATION/PATTERN */
+    const char *name; /* OPERATION/PATTERN; it also serves OPERATION+VARIANT/PATTERN */
     /* Untimed, before each batch. May be NULL. */
     void (*prepare)(const loop_t *loop, const char *transport);
     void (*run)(const loop_t *loop);
@@ -48,7 +54,7 @@ static inline size_t loop_slot(const loop_t *loop, uint64_t number)
 
 static inline size_t loop_offset(const loop_t *loop, uint64_t number)
 {
-    return loop_slot(loop, number) * loop->stride;
+    return (number & (loop->slots - 1)) * loop->stride;
 }
 
 /* Where the window that starts at this number ends. */
@@ -64,7 +70,7 @@ static inline bool loop_ends_window(const loop_t *loop, uint64_t number)
 
 static inline char *loop_fill(const loop_t *loop, char *buffer, uint64_t number)
 {
-    if (loop->whole) {
+    if (loop->body != LOOP_ENDS) {
         loop_fill_body(loop, buffer, number);
     }
     buffer[loop->size - 1] = (char)number;
@@ -76,7 +82,7 @@ static inline bool loop_holds(const loop_t *loop, const char *buffer, uint64_t n
 {
     return memcmp(buffer, &number, sizeof(number)) == 0 &&
            (loop->size == sizeof(number) || buffer[loop->size - 1] == (char)number) &&
-           (!loop->whole || loop_body_holds(loop, buffer, number));
+           (loop->body == LOOP_ENDS || loop_body_holds(loop, buffer, number));
 }
 
 static inline void loop_check(const loop_t *loop, const char *buffer, uint64_t number)

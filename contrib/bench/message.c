@@ -1,14 +1,8 @@
-/* Tag, active and stream messages. Every receiver ends with the data in its own buffer. */
+/* Active and stream messages. Every receiver ends with the data in its own buffer. */
 #include "cases.h"
-#include "peer.h"
+#include "window.h"
 
-#define TAG   7
 #define AM_ID 1
-
-typedef ucs_status_ptr_t start_t(char *buffer, size_t size, const ucp_request_param_t *param);
-
-static const ucp_request_param_t single = {0};
-static const ucp_request_param_t burst = {.op_attr_mask = UCP_OP_ATTR_FLAG_MULTI_SEND};
 
 static struct {
     const loop_t *loop;
@@ -22,73 +16,6 @@ static struct {
         void *next; /* a rendezvous that waits for this slot */
     } slots[LOOP_MAX_WINDOW];
 } am;
-
-static void connect_pair(const loop_t *loop, const char *transport)
-{
-    (void)loop;
-    peer_connect(transport);
-}
-
-static inline void send_window(const loop_t *loop, start_t *send)
-{
-    ucs_status_ptr_t requests[LOOP_MAX_WINDOW] = {NULL};
-
-    for (uint64_t n = loop->first; n < loop->end + loop->window; n++) {
-        peer_wait(requests[loop_slot(loop, n)]);
-        if (n < loop->end) {
-            char *buffer = loop_fill(loop, loop->out + loop_offset(loop, n), n);
-
-            requests[loop_slot(loop, n)] = send(buffer, loop->size, &burst);
-        }
-    }
-}
-
-static inline void receive_window(const loop_t *loop, start_t *receive)
-{
-    ucs_status_ptr_t requests[LOOP_MAX_WINDOW] = {NULL};
-
-    for (uint64_t n = loop->first; n < loop->end + loop->window; n++) {
-        char *buffer = loop->in + loop_offset(loop, n);
-
-        if (n >= loop->first + loop->window) {
-            peer_wait(requests[loop_slot(loop, n)]);
-            loop_check(loop, buffer, n - loop->window);
-        }
-        if (n < loop->end) {
-            requests[loop_slot(loop, n)] = receive(buffer, loop->size, &single);
-        }
-    }
-}
-
-static ucs_status_ptr_t tag_start_send(char *buffer, size_t size, const ucp_request_param_t *param)
-{
-    return ucp_tag_send_nbx(peer_ep, buffer, size, TAG, param);
-}
-
-static ucs_status_ptr_t tag_start_recv(char *buffer, size_t size, const ucp_request_param_t *param)
-{
-    return ucp_tag_recv_nbx(peer_worker, buffer, size, TAG, UINT64_MAX, param);
-}
-
-static void tag_send(const loop_t *loop, char *buffer)
-{
-    peer_wait(tag_start_send(buffer, loop->size, &single));
-}
-
-static void tag_recv(const loop_t *loop, char *buffer)
-{
-    peer_wait(tag_start_recv(buffer, loop->size, &single));
-}
-
-static void tag_lat(const loop_t *loop)
-{
-    loop_ping_pong(loop, tag_send, tag_recv);
-}
-
-static void tag_bw(const loop_t *loop)
-{
-    pair_rank == 0 ? send_window(loop, tag_start_send) : receive_window(loop, tag_start_recv);
-}
 
 static ucs_status_ptr_t stream_start_send(char *buffer, size_t size,
                                           const ucp_request_param_t *param)
@@ -124,7 +51,7 @@ static void stream_lat(const loop_t *loop)
 
 static void stream_bw(const loop_t *loop)
 {
-    pair_rank == 0 ? send_window(loop, stream_start_send) : receive_window(loop, stream_start_recv);
+    run_one_way(loop, stream_start_send, stream_start_recv);
 }
 
 static void am_fetch(struct am_slot *slot, void *descriptor, uint64_t number);
@@ -199,10 +126,8 @@ static void am_prepare_bw(const loop_t *loop, const char *transport)
                                       .flags = UCP_AM_FLAG_WHOLE_MSG,
                                       .cb = am_arrive};
 
-    peer_connect(transport);
-    if (am.loop == NULL) {
-        peer_require(ucp_worker_set_am_recv_handler(peer_worker, &handler), "set a handler");
-    }
+    peer_connect(transport, loop->variant);
+    peer_require(ucp_worker_set_am_recv_handler(peer_worker, &handler), "set a handler");
     am.loop = loop;
     am.arrived = am.received = 0;
     am.alternate = false;
@@ -242,12 +167,10 @@ static void am_lat(const loop_t *loop)
 
 static void am_bw(const loop_t *loop)
 {
-    pair_rank == 0 ? send_window(loop, am_start_send) : am_await(loop->end - loop->first);
+    pair_rank == 0 ? run_window(loop, am_start_send, NULL) : am_await(loop->end - loop->first);
 }
 
 const loop_case_t message_cases[] = {
-    {"tag/lat", connect_pair, tag_lat},
-    {"tag/bw", connect_pair, tag_bw},
     {"stream/lat", connect_pair, stream_lat},
     {"stream/bw", connect_pair, stream_bw},
     {"am/lat", am_prepare_lat, am_lat},

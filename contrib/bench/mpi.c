@@ -56,8 +56,11 @@ static void progress(void)
 
 int main(int argc, char **argv)
 {
-    static const loop_case_t cases[] = {
-        {"mpi/lat", NULL, mpi_lat}, {"mpi/bw", NULL, mpi_bw}, {NULL, NULL, NULL}};
+    static const loop_case_t cases[] = {{"mpi/lat", NULL, mpi_lat},
+                                        {"mpi/bw", NULL, mpi_bw},
+                                        {"mpich/lat", NULL, mpi_lat},
+                                        {"mpich/bw", NULL, mpi_bw},
+                                        {NULL, NULL, NULL}};
     static const loop_case_t *const tables[] = {cases, NULL};
     int rank;
 

@@ -3,6 +3,8 @@
 #include "cases.h"
 #include "peer.h"
 
+#include <ucp/api/ucp_compat.h>
+
 typedef struct {
     char *local;
     uint64_t remote;
@@ -42,7 +44,7 @@ static void select_region(const loop_t *loop, const char *transport, bool user)
 {
     static region_t regions[2];
 
-    peer_connect(transport);
+    peer_connect(transport, "");
     if (regions[user].local == NULL) {
         regions[user] = share_region(user ? loop_allocate() : NULL);
     }
@@ -84,6 +86,32 @@ static void put_lat(const loop_t *loop)
         }
     }
     flush();
+}
+
+static void flush_lat(const loop_t *loop)
+{
+    for (uint64_t n = loop->first; pair_rank == 0 && n < loop->end; n++) {
+        ucs_status_ptr_t request = put(loop, loop_offset(loop, n), n);
+
+        flush();
+        peer_wait(request);
+    }
+    loop_check_written(loop, region.local);
+}
+
+static void put_nbi_bw(const loop_t *loop)
+{
+    for (uint64_t n = loop->first; pair_rank == 0 && n < loop->end; n++) {
+        size_t offset = loop_offset(loop, n);
+        ucs_status_t status = ucp_put_nbi(peer_ep, loop_fill(loop, loop->out + offset, n),
+                                          loop->size, region.remote + offset, region.rkey);
+
+        peer_require(status == UCS_INPROGRESS ? UCS_OK : status, "put");
+        if (loop_ends_window(loop, n)) {
+            flush();
+        }
+    }
+    loop_check_written(loop, region.local);
 }
 
 static void put_bw(const loop_t *loop)
@@ -186,19 +214,13 @@ static void add_bw(const loop_t *loop)
 }
 
 const loop_case_t rma_cases[] = {
-    {"put/lat", library_memory, put_lat},
-    {"put/bw", library_memory, put_bw},
-    {"get/lat", library_memory, get_lat},
-    {"get/bw", library_memory, get_bw},
-    {"fadd/lat", library_memory, fadd_lat},
-    {"cswap/lat", library_memory, cswap_lat},
-    {"add/bw", library_memory, add_bw},
-    {"put-user/lat", user_memory, put_lat},
-    {"put-user/bw", user_memory, put_bw},
-    {"get-user/lat", user_memory, get_lat},
-    {"get-user/bw", user_memory, get_bw},
-    {"fadd-user/lat", user_memory, fadd_lat},
-    {"cswap-user/lat", user_memory, cswap_lat},
-    {"add-user/bw", user_memory, add_bw},
-    {NULL, NULL, NULL},
+    {"put/lat", library_memory, put_lat},       {"put/bw", library_memory, put_bw},
+    {"put-nbi/bw", library_memory, put_nbi_bw}, {"flush/lat", library_memory, flush_lat},
+    {"flush-user/lat", user_memory, flush_lat}, {"get/lat", library_memory, get_lat},
+    {"get/bw", library_memory, get_bw},         {"fadd/lat", library_memory, fadd_lat},
+    {"cswap/lat", library_memory, cswap_lat},   {"add/bw", library_memory, add_bw},
+    {"put-user/lat", user_memory, put_lat},     {"put-user/bw", user_memory, put_bw},
+    {"get-user/lat", user_memory, get_lat},     {"get-user/bw", user_memory, get_bw},
+    {"fadd-user/lat", user_memory, fadd_lat},   {"cswap-user/lat", user_memory, cswap_lat},
+    {"add-user/bw", user_memory, add_bw},       {NULL, NULL, NULL},
 };
