@@ -29,3 +29,15 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
     }
     return result;
 }
+
+/* Without BlueFlame there are no thread domains. */
+struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+    __typeof__(ibv_open_device) *real = dlsym(RTLD_NEXT, "ibv_open_device");
+    struct ibv_context *context = real(device);
+
+    if (context != NULL) {
+        verbs_get_ctx(context)->alloc_td = NULL;
+    }
+    return context;
+}

@@ -6,7 +6,7 @@
 #include <ucs/debug/log.h>
 #include <uct/base/iface.h>
 
-#define UCP_MAX_LANES     16
+#define UCP_MAX_LANES     32
 #define UCP_MAX_RAILS     4
 #define UCP_MAX_OMISSIONS 8
 

@@ -96,6 +96,20 @@ static int is_served(const ucp_context_t *context, const uct_transport_t *transp
     return 0;
 }
 
+/* So many leave room for both RC and DC. */
+#define MAX_PORTS ((UCP_MAX_LANES - 3) / 2)
+
+static unsigned count_ports(const ucp_context_t *context, const uct_transport_t *transport)
+{
+    unsigned count = 0;
+
+    for (unsigned i = 0; i < context->num_resources; i++) {
+        count += strcmp(uct_transport_protocol(context->resources[i].transport),
+                        uct_transport_protocol(transport)) == 0;
+    }
+    return count;
+}
+
 /* The last lane is left for TCP, which may be all that reaches some peer. */
 static ucs_status_t add_port(ucp_context_t *context, const selection_t *selection,
                              const ucp_resource_t *model, uct_component_h component,
@@ -103,7 +117,13 @@ static ucs_status_t add_port(ucp_context_t *context, const selection_t *selectio
 {
     ucp_resource_t resource = {.transport = model->transport, .is_requested = model->is_requested};
 
-    if (context->num_resources >= UCP_MAX_LANES - 1 || is_served(context, model->transport, port)) {
+    if (is_served(context, model->transport, port)) {
+        return UCS_OK;
+    }
+    if (context->num_resources >= UCP_MAX_LANES - 1 ||
+        count_ports(context, model->transport) == MAX_PORTS) {
+        ucs_diag("%s leaves out %s, as it has enough ports; choose with UCX_NET_DEVICES",
+                 model->transport->name, port);
         return UCS_OK;
     }
     ucs_status_t status = read_settings(selection->config, model->transport, &resource.config);

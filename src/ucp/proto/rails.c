@@ -132,8 +132,9 @@ static int is_ready(ucp_spare_rail_t *spare)
 static int add_rail(ucp_loan_t *loan, const ucp_lane_t *lane, const ucp_dt_iter_t *data,
                     ucp_offer_t *offer)
 {
-    uct_registration_t *registration = uct_registration_borrow(
-        lane->iface->md, data->buffer, data->length, UCT_MD_MEM_ACCESS_REMOTE_GET);
+    unsigned flags = UCT_MD_MEM_ACCESS_REMOTE_GET | (loan->peer ? UCT_DEVICE_BORROW_ALONE : 0);
+    uct_registration_t *registration =
+        uct_registration_borrow(lane->iface->md, data->buffer, data->length, flags);
 
     if (registration != NULL) {
         offer->loan.keys[loan->count] = registration->remote_key;
@@ -143,23 +144,32 @@ static int add_rail(ucp_loan_t *loan, const ucp_lane_t *lane, const ucp_dt_iter_
     return registration != NULL;
 }
 
-static void free_loan(ucp_loan_t *loan, int is_revoked)
+static void release_rails(ucp_loan_t *loan)
+{
+    for (; loan->count > 0; loan->count--) {
+        uct_registration_release(loan->registrations[loan->count - 1]);
+    }
+}
+
+static void revoke_key(ucp_loan_t *loan)
+{
+    if (loan->peer != NULL && loan->count > 0) {
+        loan->registrations[0]->md->component->domains->retire(loan->registrations[0]);
+        release_rails(loan);
+    }
+}
+
+static void free_loan(ucp_loan_t *loan)
 {
     if (loan->peer != NULL) {
-        uct_base_iface_t *iface = loan->peer->lane->iface;
-
-        iface->tags->withdraw(iface, &loan->data);
-        if (is_revoked && loan->count > 0) {
-            iface->md->component->domains->retire(loan->registrations[0]);
-        }
+        loan->peer->lane->iface->tags->withdraw(loan->peer->lane->iface, &loan->data);
     }
-    for (unsigned i = 0; i < loan->count; i++) {
-        uct_registration_release(loan->registrations[i]);
-    }
+    release_rails(loan);
     free(loan);
 }
 
-static ucp_loan_t *lend_first_rail(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t *offer)
+static ucp_loan_t *lend_first_rail(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t *offer,
+                                   int is_to_device)
 {
     ucp_loan_t *loan;
 
@@ -167,12 +177,13 @@ static ucp_loan_t *lend_first_rail(ucp_peer_t *peer, const ucp_request_t *req, u
         return NULL;
     }
     loan->offer = req->id;
+    loan->peer = is_to_device ? peer : NULL;
     if (req->iter.length == 0 || add_rail(loan, peer->lane, &req->iter, offer)) {
         HASH_ADD(hh, peer->loans, offer, sizeof(loan->offer), loan);
     }
     if (loan->hh.tbl == NULL) {
         offer->loan.count = 0;
-        free_loan(loan, 0);
+        free_loan(loan);
         return NULL;
     }
     offer->loan.address = (uintptr_t)req->iter.buffer;
@@ -181,26 +192,35 @@ static ucp_loan_t *lend_first_rail(ucp_peer_t *peer, const ucp_request_t *req, u
     return loan;
 }
 
-/* A failure is followed by the link's, which ends the request. */
+/* The loan keeps its cookie until the receiver has also answered. A failure ends the link. */
 static void on_read_by_device(uct_device_op_t *data, ucs_status_t status,
                               const void *fetched UCS_V_UNUSED)
 {
-    const ucp_loan_t *loan = ucs_container_of(data, ucp_loan_t, data);
+    ucp_loan_t *loan = ucs_container_of(data, ucp_loan_t, data);
 
     if (status == UCS_OK) {
-        ucp_send_on_answer(loan->peer, loan->offer, UCS_OK);
+        release_rails(loan);
+        ucp_send_end(loan->peer, loan->offer, UCS_OK);
     }
+}
+
+uint64_t ucp_rails_offer_of(ucp_peer_t *peer, uint32_t cookie)
+{
+    uct_base_iface_t *iface = peer->lane->iface;
+    uct_device_op_t *data = iface->tags ? iface->tags->find_offer(iface, cookie) : NULL;
+    const ucp_loan_t *loan = data ? ucs_container_of(data, ucp_loan_t, data) : NULL;
+
+    return loan != NULL && loan->peer == peer ? loan->offer : UCP_ID_NONE;
 }
 
 uct_device_op_t *ucp_rails_lend_to_device(ucp_peer_t *peer, const ucp_request_t *req,
                                           ucp_offer_t *offer)
 {
-    ucp_loan_t *loan = lend_first_rail(peer, req, offer);
+    ucp_loan_t *loan = lend_first_rail(peer, req, offer, 1);
 
     if (loan == NULL) {
         return NULL;
     }
-    loan->peer = peer;
     loan->data = (uct_device_op_t){.length = req->iter.length,
                                    .local = req->iter.buffer,
                                    .registration = loan->registrations[0],
@@ -211,7 +231,7 @@ uct_device_op_t *ucp_rails_lend_to_device(ucp_peer_t *peer, const ucp_request_t 
 void ucp_rails_lend(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t *offer)
 {
     const ucp_dt_iter_t *data = &req->iter;
-    ucp_loan_t *loan = data->length < UCP_MIN_LOAN ? NULL : lend_first_rail(peer, req, offer);
+    ucp_loan_t *loan = data->length < UCP_MIN_LOAN ? NULL : lend_first_rail(peer, req, offer, 0);
 
     if (loan == NULL) {
         return;
@@ -225,25 +245,31 @@ void ucp_rails_lend(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t *off
     }
 }
 
-static void end_loan(ucp_peer_t *peer, uint64_t offer, int is_revoked)
+static ucp_loan_t *find_loan(const ucp_peer_t *peer, uint64_t offer)
 {
     ucp_loan_t *loan;
 
     HASH_FIND(hh, peer->loans, &offer, sizeof(offer), loan);
-    if (loan != NULL && (!is_revoked || loan->peer != NULL)) {
-        HASH_DEL(peer->loans, loan);
-        free_loan(loan, is_revoked);
-    }
+    return loan;
 }
 
 void ucp_rails_end_loan(ucp_peer_t *peer, uint64_t offer)
 {
-    end_loan(peer, offer, 0);
+    ucp_loan_t *loan = find_loan(peer, offer);
+
+    if (loan != NULL) {
+        HASH_DEL(peer->loans, loan);
+        free_loan(loan);
+    }
 }
 
 void ucp_rails_revoke(ucp_peer_t *peer, uint64_t offer)
 {
-    end_loan(peer, offer, 1);
+    ucp_loan_t *loan = find_loan(peer, offer);
+
+    if (loan != NULL) {
+        revoke_key(loan);
+    }
 }
 
 void ucp_rails_forget(ucp_peer_t *peer)
@@ -253,7 +279,8 @@ void ucp_rails_forget(ucp_peer_t *peer)
     HASH_CLEAR(hh, peer->loans);
     for (ucp_loan_t *next; loan != NULL; loan = next) {
         next = loan->hh.next;
-        free_loan(loan, 1);
+        revoke_key(loan);
+        free_loan(loan);
     }
     for (ucp_spare_rail_t *spare; (spare = peer->spare_rails) != NULL; free(spare)) {
         peer->spare_rails = spare->next;

@@ -6,8 +6,8 @@
  * a read with a dead key would end the link. Withdrawing raises the sender's beacon instead. The
  * receiver reads that last, and pulls if it has changed.
  *
- * A device that matches tags reads no beacon, so a loan to one ends by the death of its key. On
- * such a lane the receiver therefore reads the beacon first as well.
+ * A device that matches tags reads no beacon, so an offer to one is withdrawn by killing its key.
+ * On such a lane the receiver therefore reads the beacon first as well.
  */
 #ifndef UCP_PROTO_RAILS_H
 #define UCP_PROTO_RAILS_H
@@ -39,6 +39,8 @@ void ucp_rails_lend(ucp_peer_t *peer, const ucp_request_t *req, ucp_offer_t *off
 uct_device_op_t *ucp_rails_lend_to_device(ucp_peer_t *peer, const ucp_request_t *req,
                                           ucp_offer_t *offer);
 void ucp_rails_end_loan(ucp_peer_t *peer, uint64_t offer);
+/* The offer that was lent to a device under a cookie, or UCP_ID_NONE. */
+uint64_t ucp_rails_offer_of(ucp_peer_t *peer, uint32_t cookie);
 /* For an offer that has been withdrawn. */
 void ucp_rails_revoke(ucp_peer_t *peer, uint64_t offer);
 void ucp_rails_forget(ucp_peer_t *peer);

@@ -44,8 +44,11 @@ static void on_data(ucp_peer_t *peer, const ucp_message_t *message)
 static void on_answer(ucp_peer_t *peer, const ucp_message_t *message)
 {
     const ucp_answer_t *answer = message->header;
+    uint64_t request = message->kind == UCP_KIND_MATCHED ? ucp_rails_offer_of(peer, answer->request)
+                                                         : answer->request;
 
-    ucp_send_on_answer(peer, answer->request, ucp_wire_status(answer->status));
+    ucp_rails_reclaim(peer, request);
+    ucp_send_end(peer, request, ucp_wire_status(answer->status));
 }
 
 static void (*const handlers[UCP_KIND_LAST])(ucp_peer_t *, const ucp_message_t *) = {
@@ -61,6 +64,7 @@ static void (*const handlers[UCP_KIND_LAST])(ucp_peer_t *, const ucp_message_t *
     [UCP_KIND_FENCE] = ucp_rma_on_fence,
     [UCP_KIND_PULL] = ucp_rendezvous_on_pull,
     [UCP_KIND_ANSWER] = on_answer,
+    [UCP_KIND_MATCHED] = on_answer,
     [UCP_KIND_HELP] = ucp_copy_on_help,
     [UCP_KIND_ACK] = ucp_flush_on_ack,
     [UCP_KIND_CLOSE] = ucp_ep_on_close,

@@ -30,11 +30,10 @@ ucp_request_t *ucp_send_find(ucp_peer_t *peer, uint64_t id)
     return req != NULL && req->peer == peer && (req->flags & sent) == sent ? req : NULL;
 }
 
-void ucp_send_on_answer(ucp_peer_t *peer, uint64_t id, ucs_status_t status)
+void ucp_send_end(ucp_peer_t *peer, uint64_t id, ucs_status_t status)
 {
     ucp_request_t *req = ucp_send_find(peer, id);
 
-    ucp_rails_reclaim(peer, id);
     if (req != NULL) {
         ucp_peer_end_request(req, status);
         ucp_flush_check(peer);

@@ -26,7 +26,7 @@ int ucp_send_name(ucp_request_t *req);
 ucp_request_t *ucp_send_find(ucp_peer_t *peer, uint64_t id);
 
 /* Ends it, if there is one. */
-void ucp_send_on_answer(ucp_peer_t *peer, uint64_t id, ucs_status_t status);
+void ucp_send_end(ucp_peer_t *peer, uint64_t id, ucs_status_t status);
 
 /* Starts a user's request on an endpoint, and gives the call's result. */
 ucs_status_ptr_t ucp_send_request(ucp_ep_t *ep, ucp_request_t *req, ucp_kind_t kind,

@@ -29,6 +29,7 @@ typedef enum {
     UCP_KIND_ATOMIC,
     UCP_KIND_PULL,
     UCP_KIND_ANSWER,
+    UCP_KIND_MATCHED, /* the same, to a rendezvous that a device matched, by its cookie */
     UCP_KIND_HELP,
     UCP_KIND_ACK,
     UCP_KIND_CLOSE,
@@ -173,6 +174,7 @@ static UCS_F_ALWAYS_INLINE size_t ucp_header_size(ucp_kind_t kind)
         [UCP_KIND_ATOMIC] = sizeof(ucp_rma_header_t),
         [UCP_KIND_PULL] = sizeof(ucp_pull_t),
         [UCP_KIND_ANSWER] = sizeof(ucp_answer_t),
+        [UCP_KIND_MATCHED] = sizeof(ucp_answer_t),
         [UCP_KIND_HELP] = sizeof(ucp_help_t),
         [UCP_KIND_ACK] = sizeof(ucp_ack_t),
         [UCP_KIND_CLOSE] = sizeof(ucp_close_t),

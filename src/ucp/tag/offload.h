@@ -78,6 +78,9 @@ void ucp_offload_set_callbacks(ucp_lane_t *lane, uct_iface_params_t *params);
 /* These two return what a link's send() does, or why the message cannot be sent. */
 ucs_status_t ucp_offload_send_eager(ucp_peer_t *peer, ucp_tag_t tag, ucp_dt_iter_t *data);
 ucs_status_t ucp_offload_send_first(ucp_peer_t *peer, ucp_request_t *req, unsigned form);
+/* For a receive that the device has ended. */
+void ucp_offload_acknowledge(ucp_lane_t *lane, uct_tag_context_t *context, uint64_t immediate,
+                             ucs_status_t status);
 /*
  * Makes a message of a rendezvous request, given what the device knew of the offer. Returns its
  * sender, or NULL if that has gone.

@@ -51,13 +51,14 @@ static void on_consumed(uct_tag_context_t *context)
     }
 }
 
-static void on_completed(uct_tag_context_t *context, uct_tag_t tag, uint64_t immediate UCS_V_UNUSED,
+static void on_completed(uct_tag_context_t *context, uct_tag_t tag, uint64_t immediate,
                          size_t length, void *data, ucs_status_t status)
 {
     slot_t *slot = (slot_t *)context;
     ucp_request_t *req = slot->req;
 
     req->worker->offload->counts[UCP_OFFLOAD_MATCHED]++;
+    ucp_offload_acknowledge(slot->lane, context, immediate, status);
     req->info = (ucp_tag_recv_info_t){tag, length};
     if (data != NULL || slot->bounce_size > 0) {
         ucp_dt_iter_unpack(&req->iter, data ? data : slot->bounce, length);

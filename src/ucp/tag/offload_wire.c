@@ -39,7 +39,8 @@ ucs_status_t ucp_offload_send_eager(ucp_peer_t *peer, ucp_tag_t tag, ucp_dt_iter
         return data->status;
     }
     return tags->send(link,
-                      &(uct_tagged_t){UCT_TAG_EAGER, tag, .immediate = HAS_NAME | tags->name(link)},
+                      &(uct_tagged_t){UCT_TAG_EAGER, tag, .immediate = HAS_NAME | tags->name(link),
+                                      .is_named = 1},
                       &(uct_device_op_t){.local = room, .length = data->length});
 }
 
@@ -61,28 +62,48 @@ ucs_status_t ucp_offload_send_first(ucp_peer_t *peer, ucp_request_t *req, unsign
         offer.length <= tags->max_length &&
         (data = ucp_rails_lend_to_device(peer, req, &offer)) != NULL) {
         device_header_t header = {tags->name(link), offer.loan.beacon, req->id};
+        ucs_status_t status = tags->send(
+            link, &(uct_tagged_t){UCT_TAG_RENDEZVOUS, tag, 0, &header, sizeof(header), 1}, data);
 
-        return tags->send(
-            link, &(uct_tagged_t){UCT_TAG_RENDEZVOUS, tag, 0, &header, sizeof(header)}, data);
+        if (status != UCS_ERR_EXCEEDS_LIMIT) {
+            return status;
+        }
+        ucp_rails_end_loan(peer, req->id);
+        offer.loan.count = 0;
     }
     if (form == UCP_FORM_OFFER) {
         ucp_rails_lend(peer, req, &offer);
     }
 
     software_header_t header = {tags->name(link), form, offer};
-    return tags->send(link, &(uct_tagged_t){UCT_TAG_REQUEST, .tag = tag},
+    return tags->send(link, &(uct_tagged_t){UCT_TAG_REQUEST, .tag = tag, .is_named = 1},
                       &(uct_device_op_t){.local = &header, .length = sizeof(header)});
 }
 
 static ucp_peer_t *find_peer(const ucp_lane_t *lane, uint32_t name)
 {
-    uct_link_t *link = lane->iface->tags->find(lane->iface, name);
+    uct_link_t *link = lane->iface->tags->claim(lane->iface, name);
     ucp_peer_t *peer = link ? ucp_peer_of(link) : NULL;
 
     if (link != NULL && peer == NULL) {
         ucp_peer_refuse_link(link);
     }
     return peer != NULL && peer->rejection == UCS_OK ? peer : NULL;
+}
+
+/* The device's own word may be lost, and it has none for a failure. */
+void ucp_offload_acknowledge(ucp_lane_t *lane, uct_tag_context_t *context, uint64_t immediate,
+                             ucs_status_t status)
+{
+    const uct_tag_private_t *match = uct_tag_private(context);
+    ucp_peer_t *peer;
+
+    if (!match->is_rendezvous && immediate != 0) {
+        find_peer(lane, immediate);
+    } else if (match->is_rendezvous &&
+               (peer = find_peer(lane, match->cookie >> UCT_TAG_COOKIE_SHIFT)) != NULL) {
+        ucp_send_control(peer, UCP_KIND_MATCHED, &(ucp_answer_t){match->cookie, status}, NULL, 0);
+    }
 }
 
 ucp_peer_t *ucp_offload_read_request(ucp_lane_t *lane, const void *header, size_t length,

@@ -10,6 +10,9 @@
 #define UCT_DEVICE_MAX_PORTS   8
 #define UCT_DEVICE_MAX_COPY    (8 * 1024ul + 256) /* in an operation that has no registration */
 
+/* For borrow(): no other borrower gets the same keys meanwhile. */
+#define UCT_DEVICE_BORROW_ALONE (1u << 31)
+
 /* What uct_mem_h points to in a device's domain. */
 typedef struct uct_registration {
     uct_md_h md;

@@ -10,6 +10,7 @@
 typedef struct {
     uct_device_op_t op;
     uct_completion_t *completion;
+    uct_iface_h iface;
 } transfer_t;
 
 static const uct_tag_ops_t *ops_of(uct_iface_h iface)
@@ -90,7 +91,9 @@ static ucs_status_t rndv_request(uct_ep_h ep, uct_tag_t tag, const void *header,
 static void on_done(uct_device_op_t *op, ucs_status_t status, const void *fetched UCS_V_UNUSED)
 {
     uct_completion_t *completion = ((transfer_t *)op)->completion;
+    uct_iface_h iface = ((transfer_t *)op)->iface;
 
+    ops_of(iface)->withdraw(uct_base_iface(iface), op);
     free(op);
     if (completion != NULL) {
         uct_completion_finish(completion, status);
@@ -104,7 +107,7 @@ static ucs_status_ptr_t start(uct_ep_h ep, const uct_tagged_t *message, const uc
     ucs_status_t status = UCS_ERR_NO_MEMORY;
 
     if (transfer != NULL) {
-        *transfer = (transfer_t){*data, completion};
+        *transfer = (transfer_t){*data, completion, ep->iface};
         transfer->op.done = on_done;
         status = send_tagged(ep, message, &transfer->op);
     }
@@ -138,7 +141,7 @@ static ucs_status_ptr_t rndv_zcopy(uct_ep_h ep, uct_tag_t tag, const void *heade
 
     return describe(iov, count, ops->max_length, &data) &&
                    fits("the header of a rendezvous", header_length, ops->max_header)
-               ? start(ep, &(uct_tagged_t){UCT_TAG_RENDEZVOUS, tag, 0, header, header_length},
+               ? start(ep, &(uct_tagged_t){UCT_TAG_RENDEZVOUS, tag, 0, header, header_length, 0},
                        &data, completion)
                : UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
 }

@@ -97,8 +97,8 @@ static int is_reachable(uct_iface_h tl_iface, const uct_device_addr_t *device,
 void uct_iface_update_progress(uct_base_iface_t *iface)
 {
     ucs_callbackq_t *queue = &iface->worker->progress_q;
-    int is_wanted = iface->progress_flags != 0 &&
-                    (iface->links != NULL || !iface->transport->is_idle_without_links);
+    int is_wanted = iface->progress_flags != 0 && (iface->links != NULL || iface->tags != NULL ||
+                                                   !iface->transport->is_idle_without_links);
 
     if (is_wanted && iface->progress_id == UCS_CALLBACKQ_ID_NULL) {
         iface->progress_id = ucs_callbackq_add_safe(queue, iface->transport->progress, iface);

@@ -8,6 +8,9 @@
 #define UCT_TAG_INLINE_SIZE 64
 #define UCT_TAG_MAX_HEADER  16 /* that every transport takes with a rendezvous */
 
+/* A named rendezvous has a cookie, which is the name above this many bits. */
+#define UCT_TAG_COOKIE_SHIFT 9
+
 typedef enum {
     UCT_TAG_EAGER,
     UCT_TAG_REQUEST,   /* for a rendezvous in software; its data is the client's header */
@@ -20,6 +23,7 @@ typedef struct uct_tagged {
     uint64_t immediate; /* of an eager message */
     const void *header; /* of a rendezvous */
     size_t header_length;
+    int is_named; /* its receiver will learn the link's name, and claim it */
 } uct_tagged_t;
 
 /* What lies in the private part of a uct_tag_context_t. */
@@ -27,6 +31,8 @@ typedef struct uct_tag_private {
     uint32_t entry;
     /* A rendezvous that is too long goes to rndv_cb with UCS_ERR_MESSAGE_TRUNCATED, and this. */
     uint32_t offered;
+    int is_rendezvous; /* these two from its match on */
+    uint32_t cookie;
 } uct_tag_private_t;
 
 typedef struct uct_tag_ops {
@@ -37,15 +43,17 @@ typedef struct uct_tag_ops {
     /*
      * Takes its turn among the link's records, or is refused as they are. Data with no registration
      * is copied, and may be what reserve() gave, which then needs no commit. Otherwise the
-     * operation is kept: a rendezvous until the peer's device has read it, or withdraw(), after
-     * which done() does not run.
+     * operation is kept: an eager message until it has left, and a rendezvous until withdraw(),
+     * before which done() runs at most once. UCS_ERR_EXCEEDS_LIMIT if no cookie is free.
      */
     ucs_status_t (*send)(uct_link_t *link, const uct_tagged_t *message, uct_device_op_t *data);
     void (*withdraw)(uct_base_iface_t *iface, uct_device_op_t *data);
 
     /* The name by which the peer can find a link that has taken or reserved something. */
     uint32_t (*name)(const uct_link_t *link);
-    uct_link_t *(*find)(uct_base_iface_t *iface, uint32_t name);
+    /* Once for each named message, in its callback. It gives the sender room for another. */
+    uct_link_t *(*claim)(uct_base_iface_t *iface, uint32_t name);
+    uct_device_op_t *(*find_offer)(uct_base_iface_t *iface, uint32_t cookie);
 
     int (*is_full)(const uct_base_iface_t *iface);
     /* Only if it is not. */

@@ -56,7 +56,8 @@ static ucs_status_t init(uct_ib_iface_t *iface, const char *port, const uct_ib_c
     ucs_list_head_init(&iface->connecting);
     ucs_list_head_init(&iface->due);
     ucs_list_head_init(&iface->starved);
-    ucs_list_head_init(&iface->waiting);
+    ucs_list_head_init(&iface->waiting[0]);
+    ucs_list_head_init(&iface->waiting[1]);
     ucs_list_head_init(&iface->in_device);
 
     ucs_status_t status = uct_ib_port_init(&iface->port, device, port, &config->path);

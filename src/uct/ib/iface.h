@@ -63,6 +63,7 @@ struct uct_ib_link {
     uint8_t needs_fence;
     uint8_t has_posted; /* since the last look for idle links */
     uint8_t wants_probe;
+    uint8_t is_probing; /* while it asks for room for that alone */
     uint8_t is_deaf;
     uint8_t is_orphan;       /* the client has closed it */
     uint8_t has_ended;       /* the device has let go of it */
@@ -100,6 +101,8 @@ typedef struct uct_ib_iface_ops {
     ucs_status_t (*open)(uct_ib_iface_t *iface, const void *config,
                          const uct_iface_params_t *params);
     void (*close)(uct_ib_iface_t *iface);
+    /* NULL unless the device still reaches memory once every link has ended. Stops that. */
+    void (*deafen)(uct_ib_iface_t *iface);
 
     int (*create)(uct_ib_link_t *link);  /* makes its queue, and adds to link->own */
     int (*connect)(uct_ib_link_t *link); /* applies link->connection and link->peer */
@@ -160,8 +163,8 @@ struct uct_ib_iface {
     unsigned outstanding;
     unsigned max_inline;
     unsigned cq_length;
-    ucs_list_link_t starved; /* links that wait for others' requests or buffers */
-    ucs_list_link_t waiting; /* links that wait for a queue */
+    ucs_list_link_t starved;    /* links that wait for others' requests or buffers */
+    ucs_list_link_t waiting[2]; /* links that wait for a queue, by is_probing */
     uct_ib_bounces_t bounces;
     char *reserved;
 
@@ -277,10 +280,15 @@ static inline int uct_ib_link_is_waiting(const uct_ib_link_t *link)
            link->owed >= uct_ib_iface(link)->window / 2;
 }
 
+static inline int uct_ib_iface_has_waiting(const uct_ib_iface_t *iface)
+{
+    return !ucs_list_is_empty(&iface->waiting[0]) || !ucs_list_is_empty(&iface->waiting[1]);
+}
+
 /* Whether others are, or with so many more requests would be, too short of room for any to idle. */
 static inline int uct_ib_iface_is_tight(const uct_ib_iface_t *iface, unsigned more)
 {
-    return iface->outstanding + more > UCT_IB_MAX_POSTED / 2 || !ucs_list_is_empty(&iface->waiting);
+    return iface->outstanding + more > UCT_IB_MAX_POSTED / 2 || uct_ib_iface_has_waiting(iface);
 }
 
 static inline void uct_ib_link_count_work(uct_ib_link_t *link, int requests)

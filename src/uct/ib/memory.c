@@ -18,6 +18,7 @@ typedef struct {
     uct_ib_range_t range;
     uint64_t gpu_id; /* of the allocation; 0 for host memory */
     int access;
+    int is_alone;     /* for one borrower at a time */
     unsigned holders; /* the cache is one, while it lists the region */
     ucs_list_link_t in_cache;
 } region_t;
@@ -109,7 +110,8 @@ static region_t *create(uct_ib_device_t *device, uct_ib_range_t range, int acces
 }
 
 /* No notice comes of freed GPU memory, but whatever takes its place has another id. */
-static region_t *find(uct_ib_device_t *device, uct_ib_range_t range, uint64_t gpu_id, int access)
+static region_t *find(uct_ib_device_t *device, uct_ib_range_t range, uint64_t gpu_id, int access,
+                      int is_alone)
 {
     int is_doubtful = device->cache.count > 0 && uct_ib_unmap_is_under_way();
     uct_ib_range_t gone;
@@ -124,7 +126,8 @@ static region_t *find(uct_ib_device_t *device, uct_ib_range_t range, uint64_t gp
     ucs_list_for_each_safe(region, next, &device->cache.regions, in_cache) {
         if (region->gpu_id != gpu_id && uct_ib_range_overlaps(region->range, range)) {
             evict(device, region);
-        } else if (uct_ib_range_covers(region->range, range) && !(access & ~region->access)) {
+        } else if (uct_ib_range_covers(region->range, range) && !(access & ~region->access) &&
+                   region->is_alone == is_alone && (!is_alone || region->holders == 1)) {
             ucs_list_del(&region->in_cache);
             ucs_list_add_head(&device->cache.regions, &region->in_cache);
             region->holders++;
@@ -247,9 +250,12 @@ uct_registration_t *uct_ib_borrow(uct_md_h md, void *address, size_t length, uns
         return NULL;
     }
     pthread_mutex_lock(&device->cache.lock);
-    region_t *region = find(device, range, gpu.id, access);
+    int is_alone = (flags & UCT_DEVICE_BORROW_ALONE) != 0;
+    region_t *region = find(device, range, gpu.id, access, is_alone);
     if (region == NULL && (region = create_cached(device, range, gpu.id, access)) == NULL) {
         note_failure(device, gpu.id, length);
+    } else {
+        region->is_alone = is_alone;
     }
     pthread_mutex_unlock(&device->cache.lock);
     return region ? &region->super : NULL;

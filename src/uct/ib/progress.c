@@ -166,5 +166,8 @@ void uct_ib_stop(uct_base_iface_t *base)
         uct_ib_link_break((uct_ib_link_t *)link, UCS_ERR_CANCELED, NULL);
     }
     uct_ib_serve_due(iface);
+    if (iface->ops->deafen != NULL) {
+        iface->ops->deafen(iface);
+    }
     ucs_async_unblock(base->async);
 }

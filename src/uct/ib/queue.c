@@ -90,7 +90,7 @@ void uct_ib_queue_complete(uct_ib_iface_t *iface, uct_ib_queue_t *queue)
     uct_ib_link_t *link = queue->link;
 
     /* First, since the callback may see the queue idle and give it to another link. */
-    if (uct_ib_link_is_waiting(link) || !ucs_list_is_empty(&iface->waiting)) {
+    if (uct_ib_link_is_waiting(link) || uct_ib_iface_has_waiting(iface)) {
         uct_ib_link_make_due(link);
     }
     retire_signal(iface, queue, UCS_OK);

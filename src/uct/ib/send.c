@@ -264,9 +264,13 @@ int uct_ib_resume(uct_ib_link_t *link)
         }
     }
     /* A probe brings a completion only if it fails, as a rule. */
-    if (link->wants_probe && has_room(link, 1, UCT_IB_SPARE_SLOTS)) {
-        link->wants_probe = 0;
-        uct_ib_post_nothing(link, 0);
+    if (link->wants_probe) {
+        link->is_probing = 1;
+        link->wants_probe = !has_room(link, 1, UCT_IB_SPARE_SLOTS);
+        link->is_probing = 0;
+        if (!link->wants_probe) {
+            uct_ib_post_nothing(link, 0);
+        }
     }
     return link->refused > 0 && takes(link, link->refused);
 }

@@ -88,9 +88,12 @@ TEST_P(Close, AReceiveEndsThoughItsSenderForcedAClose)
 
 TEST_P(Close, AForcedCloseAtAnyMomentEndsATransfer)
 {
-    Region region(*b, Region::User, data.size());
     for (int steps = 0; steps < 8; steps++) {
         SCOPED_TRACE(testing::Message() << "after " << steps << " rounds of progress");
+        // With tag offload, the last round's close may yet end the connection.
+        if (getenv("UCX_RC_TM_ENABLE"))
+            restart();
+        Region region(*b, Region::User, data.size());
         a->connect(b->address);
         transfer(*a, *b);
         Bytes got = blank(data.size()), fetched = blank(data.size());

@@ -2,6 +2,7 @@
 #include "fixture.h"
 
 #include <malloc.h>
+#include <unistd.h>
 
 namespace
 {
@@ -94,6 +95,37 @@ TEST_P(Dc, APeersFailureHarmsNoOtherOnItsInitiator)
     for (const Link &link : a->links)
         failed += link.errors;
     EXPECT_EQ(failed, 3U);
+}
+
+// Finding each one out takes an initiator all its retries, which here is longer than the deadline.
+TEST_P(Dc, ProbesOfDeadPeersDoNotHoldUpALiveOne)
+{
+    set_env("UCX_RC_TIMEOUT", "5s");
+    set_env("UCX_KEEPALIVE_INTERVAL", "1s");
+    std::list<Child> children(3);
+    for (Child &child : children)
+        child.run([&] {
+            forget_peers();
+            child.tell(add_receiver().address);
+            child.hear();
+        });
+    meet("2", 0);
+    for (Child &child : children) {
+        a->connect(child.hear());
+        finish(send(*a, nothing, 1));
+    }
+    a->connect(b->address);
+    const auto exchange_for_a_while = [&] {
+        for (int i = 0; i < 15; i++) {
+            transfer(*a, *b);
+            usleep(100000);
+        }
+    };
+    exchange_for_a_while();
+    children.clear();
+    exchange_for_a_while();
+    for (Link &link : a->links)
+        wait(close(*a, link, force));
 }
 
 TEST_P(Dc, IsChosenForManyEndpoints)

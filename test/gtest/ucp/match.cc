@@ -1,8 +1,6 @@
 // Which receive gets which message.
 #include "fixture.h"
 
-#include <utility>
-
 namespace
 {
 
@@ -18,8 +16,8 @@ public:
     static constexpr ucp_tag_t marker = ucp_tag_t(1) << 62;
 };
 
-// Does each step on the library and on two plain lists, and compares. A receive gets the same
-// message whether that is under way or has arrived, so only probes and cancels need it to be known.
+// Does each step on the library and on two plain lists, and compares. The result is the same
+// whether a message is under way or has arrived, so every step races with those that are.
 class Model
 {
 public:
@@ -34,9 +32,7 @@ public:
         size_t choice = random.below(100);
         if (choice < send_share)
             return send();
-        if (choice >= 80)
-            drain();
-        else if (random.below(4) == 0)
+        if (random.below(4) == 0)
             test.progress();
         if (choice < 80)
             post(random_tag(), random_mask());
@@ -48,7 +44,7 @@ public:
 
     void finish()
     {
-        drain();
+        test.drain();
         while (!posted.empty())
             cancel(posted.begin());
         while (!unexpected.empty())
@@ -105,8 +101,6 @@ private:
         size_t size = random.below(10) ? 8 + random.below(50) : 1 + random.below(largest);
         messages.push_back({random_tag(), pattern(size, messages.size())});
         test.send(*test.a, messages.back().data, messages.back().tag);
-        is_drained = false;
-
         const Message *message = &messages.back();
         auto it = posted.begin();
         while (it != posted.end() && ((it->tag ^ message->tag) & it->mask))
@@ -117,12 +111,6 @@ private:
             it->wanted = message;
             matched.splice(matched.end(), posted, it);
         }
-    }
-
-    void drain()
-    {
-        if (!std::exchange(is_drained, true))
-            test.drain();
     }
 
     void post(ucp_tag_t tag, ucp_tag_t mask)
@@ -142,8 +130,12 @@ private:
     {
         ucp_tag_t tag = random_tag(), mask = random_mask();
         ucp_tag_recv_info_t info{};
-        ucp_tag_message_h handle = ucp_tag_probe_nb(test.b->worker(), tag, mask, remove, &info);
+        ucp_tag_message_h handle = nullptr;
         auto found = find(tag, mask);
+        test.wait_until([&] {
+            handle = handle ? handle : ucp_tag_probe_nb(test.b->worker(), tag, mask, remove, &info);
+            return handle || found == unexpected.end();
+        });
         ASSERT_EQ(handle != nullptr, found != unexpected.end());
         if (!handle)
             return;
@@ -173,7 +165,6 @@ private:
     std::vector<ucp_tag_t> masks = {0, exact, exact, 0xffffffff, ~ucp_tag_t(0xffffffff)};
     std::list<Message> messages;
     Queue unexpected;
-    bool is_drained = true;
     Receives posted, matched;
 };
 

@@ -70,7 +70,7 @@ public:
 
     void TearDown() override
     {
-        if (!HasFailure() && getenv("TERN_TRACE"))
+        if (!HasFailure() && is_trace_exact && getenv("TERN_TRACE"))
             agree_with_the_device();
         UcpTest::TearDown();
     }
@@ -179,11 +179,14 @@ public:
                 traced[line.substr(4, line.find(' ') - 4)]++;
             else if (line.rfind("layout name=xrqc", 0) == 0)
                 traced["xrq"]++;
+            else if (line.rfind("rnr ", 0) == 0)
+                traced["rnr"]++;
         return traced;
     }
 
     std::list<Bytes> buffers;
     std::map<const Op *, Bytes *> destinations;
+    bool is_trace_exact = true; // Not if messages are lost, or still under way at the end.
 
 private:
     void agree_with_the_device()
@@ -483,20 +486,112 @@ TEST_P(Offload, ASynchronousSendEndsOnlyWithItsMatch)
     }
 }
 
+// The other half of the buffer has a receive, whose registration must not keep the key alive.
 TEST_P(Offload, AWithdrawnOfferCannotBeReadByTheDevice)
 {
+    set_env("UCX_RC_TM_MP_SRQ_ENABLE", "n");
+    restart_with("UCX_RC_RX_QUEUE_LEN", "64");
+    Bytes both = pattern(2 * large);
+    b->connect(a->address);
+    transfer(*b, *a, middle);
+    send(*a, both, 1);
+    finish(post(both.size(), 1));
+    finish_all();
+    Op &other = recv(*a, {&both[large], large}, 2), &receiving = post(large, 1);
+    await_device();
+
+    // Others use up the receive queue, so that the offer waits behind a message.
+    std::vector<Peer *> crowd(8);
+    for (Peer *&sender : crowd) {
+        (sender = &add_sender())->connect(b->address);
+        transfer(*sender, *b);
+    }
+    b->paused = true;
+    for (int i = 0; i < 96; i++)
+        finish(send(*crowd[i % 8], nothing, 3));
+    wait_until([&] { return !getenv("TERN_TRACE") || count_trace()["rnr"] > 0; });
+    settle();
+    finish(send(*a, nothing, 3));
+    Op &sending = send(*a, {&both[0], large}, 1);
+    wait(close(*a, a->link(), force));
+    EXPECT_EQ(wait(sending), UCS_ERR_CANCELED);
+    memset(&both[0], '!', large);
+
+    b->paused = false;
+    expect_error(wait(receiving));
+    ucp_request_cancel(a->worker(), other.request);
+    wait(other);
+    is_trace_exact = false;
+}
+
+// The device's read is the second request from now, and its word to the sender the third.
+TEST_P(Offload, BothEndsFinishThoughTheDeviceFails)
+{
+    for (int nth = 2; nth <= 3 && getenv("TERN_TRACE"); nth++) {
+        const Bytes &sent = buffers.emplace_back(pattern(large));
+        restart();
+        activate(*a);
+        Op &receiving = post(large, 1);
+        await_device();
+        require(
+            system(("mlx5sim --control --exhaust-retries " + std::to_string(nth) + " >/dev/null")
+                       .c_str()) == 0);
+        const ucs_status_t status = wait(send(*a, sent, 1));
+        if (wait(receiving) == UCS_OK)
+            expect_same(*destinations[&receiving], sent);
+        else
+            expect_error(status);
+    }
+    is_trace_exact = false;
+}
+
+TEST_P(Offload, ADestroyedWorkersDeviceWritesNoMore)
+{
+    static Bytes seen, *target;
+    const Bytes sent = pattern(16 * MiB);
+    Bytes got = blank(sent.size());
     activate(*a);
-    Bytes sent = pattern(large);
-    Op &receiving = post(large, 1);
+    target = &got;
+    Op &receiving = op(Op::TagRecv), &bystander = post(large, 2);
+    static void *doomed;
+    static ucp_worker_h worker;
+    doomed = bystander.request;
+    worker = b->worker();
+    receiving.param.cb.recv = [](void *request, ucs_status_t status, const ucp_tag_recv_info_t *,
+                                 void *op) {
+        seen = *target;
+        ucp_request_cancel(worker, doomed);
+        static_cast<Op *>(op)->called_back(request, status);
+    };
+    receiving.start(ucp_tag_recv_nbx(worker, &got[0], got.size(), 1, exact, &receiving.param));
     await_device();
     Op &sending = send(*a, sent, 1);
-    wait(close(*a, a->link(), force));
-    const bool was_read = wait(sending) == UCS_OK;
-    sent.assign(large, '!');
-    if (wait(receiving) == UCS_OK)
-        expect_same(*destinations[&receiving], pattern(large));
-    else
-        EXPECT_FALSE(was_read);
+    wait_until([&] { return !getenv("TERN_TRACE") || count_trace()["match"] > 0; });
+    b->destroy();
+    receiving.done = bystander.done = true;
+    wait(sending);
+    EXPECT_TRUE(seen.empty() || seen == got);
+    Peer &next = add_receiver();
+    a->connect(next.address);
+    transfer(*a, next);
+    is_trace_exact = false;
+}
+
+TEST_P(Offload, AFloodToASleeperHoldsUpNobodyElse)
+{
+    restart_with("UCX_DC_MLX5_NUM_DCI", "1");
+    const Bytes word = pattern(forcing);
+    transfer(*a, *b);
+    b->paused = true;
+    for (int i = 0; i < 2000; i++)
+        send(*a, word, 1);
+    settle();
+    Peer &other = add_receiver();
+    a->connect(other.address);
+    transfer(*a, other);
+    b->paused = false;
+    finish_all();
+    is_trace_exact = false;
 }
 
 TEST_P(Offload, NeighboursAndPeersWithoutItUseAnotherLane)

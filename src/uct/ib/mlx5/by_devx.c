@@ -1,11 +1,15 @@
 /* Objects made by firmware commands. */
 #include <uct/ib/mlx5/objects.h>
 
+#include <ucs/async/async.h>
+#include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
+#include <uct/ib/iface.h>
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define LOG_MAX_MESSAGE    30
 #define LOG_ACK_EVERY      8 /* packets */
@@ -57,6 +61,18 @@ static int query_capabilities(uct_mlx5_site_t *site)
     return check(errno == 0, "QUERY_HCA_CAP", out);
 }
 
+/* With the kernel's set, our traffic shows in the port's hw_counters. Not every kernel tells it. */
+static unsigned find_counter_set(struct ibv_qp *model)
+{
+    uint8_t in[ifc_qp_2err_in_bytes] = {0}, out[ifc_query_qp_out_bytes] = {0};
+
+    set(in, ifc_mbox_in_opcode, UCT_MLX5_CMD_QUERY_QP);
+    set(in, ifc_qp_2err_in_qpn, model->qp_num);
+    return mlx5dv_devx_qp_query(model, in, sizeof(in), out, sizeof(out)) == 0
+               ? get(at(out, ifc_query_qp_out_qpc), ifc_qpc_counter_set_id)
+               : 0;
+}
+
 /* A virtual machine may be unable to combine writes, and then has no BlueFlame. */
 static int open_site(uct_mlx5_site_t *site)
 {
@@ -67,6 +83,11 @@ static int open_site(uct_mlx5_site_t *site)
         return 0;
     }
     site->devx.pd = pd.pdn;
+    site->devx.counter_set = find_counter_set(site->model);
+    if (site->port->is_bond && get(site->devx.capabilities, ifc_cmd_hca_cap_lag_tx_port_affinity)) {
+        site->devx.bond_ports = get(site->devx.capabilities, ifc_cmd_hca_cap_num_lag_ports);
+        site->devx.last_bond_port = getpid(); /* so that processes start on different ones */
+    }
     site->devx.uar = mlx5dv_devx_alloc_uar(context_of(site), MLX5DV_UAR_ALLOC_TYPE_BF);
     site->devx.doorbell.blueflame =
         site->devx.uar && get(site->devx.capabilities, ifc_cmd_hca_cap_bf) ? UCT_MLX5_BLUEFLAME_SIZE
@@ -81,6 +102,10 @@ static int open_site(uct_mlx5_site_t *site)
 
 static void close_site(uct_mlx5_site_t *site)
 {
+    if (site->devx.errors != NULL) {
+        ucs_async_remove_handler(site->devx.errors->fd, 1);
+        mlx5dv_devx_destroy_event_channel(site->devx.errors);
+    }
     if (site->devx.channel != NULL) {
         mlx5dv_devx_destroy_event_channel(site->devx.channel);
     }
@@ -137,20 +162,39 @@ static int change(uct_mlx5_object_t *object, const char *name, unsigned opcode, 
     return check(errno == 0, name, out);
 }
 
-static int subscribe(uct_mlx5_site_t *site)
+static int subscribe(uct_mlx5_site_t *site, uint16_t event,
+                     struct mlx5dv_devx_event_channel **channel_p)
 {
-    uint16_t event = UCT_MLX5_EVENT_COMPLETION;
-
-    site->devx.channel = mlx5dv_devx_create_event_channel(
+    *channel_p = mlx5dv_devx_create_event_channel(
         context_of(site), MLX5DV_DEVX_CREATE_EVENT_CHANNEL_FLAGS_OMIT_EV_DATA);
-    if (site->devx.channel == NULL) {
+    if (*channel_p == NULL) {
+        return 0;
+    }
+    fcntl((*channel_p)->fd, F_SETFL, O_NONBLOCK);
+    errno = mlx5dv_devx_subscribe_devx_event(*channel_p, site->cq.handle, sizeof(event), &event, 0);
+    return errno == 0;
+}
+
+static void on_fatal_event(int fd, ucs_event_set_types_t events UCS_V_UNUSED, void *device)
+{
+    ucs_async_modify_handler(fd, 0);
+    ucs_error("%s: one of its shared queues has failed; see dmesg",
+              ((uct_ib_device_t *)device)->name);
+    uct_ib_fail_ifaces(device);
+}
+
+/* Verbs reports nothing of an object that DEVX made. */
+static int watch_cq(uct_mlx5_site_t *site)
+{
+    if (!subscribe(site, UCT_MLX5_EVENT_COMPLETION, &site->devx.channel) ||
+        !subscribe(site, UCT_MLX5_EVENT_CQ_ERROR, &site->devx.errors)) {
         return 0;
     }
     site->cq_fd = site->devx.channel->fd;
-    fcntl(site->cq_fd, F_SETFL, O_NONBLOCK);
-    errno = mlx5dv_devx_subscribe_devx_event(site->devx.channel, site->cq.handle, sizeof(event),
-                                             &event, 0);
-    return errno == 0;
+    errno = ENOMEM;
+    return ucs_async_set_event_handler(UCS_ASYNC_MODE_THREAD, site->devx.errors->fd,
+                                       UCS_EVENT_SET_EVREAD, on_fatal_event, site->port->device,
+                                       NULL) == UCS_OK;
 }
 
 static unsigned take_events(uct_mlx5_site_t *site)
@@ -182,7 +226,7 @@ static int create_cq(uct_mlx5_site_t *site, uct_mlx5_object_t *cq)
     set(cqc, ifc_cqc_uar_page, site->devx.uar->page_id);
     set(cqc, ifc_cqc_c_eqn_or_apu_element, event_queue);
     site->cq_uar = site->devx.uar->base_addr;
-    return submit(site, cq, "CREATE_CQ", UCT_MLX5_CMD_CREATE_CQ, in, sizeof(in)) && subscribe(site);
+    return submit(site, cq, "CREATE_CQ", UCT_MLX5_CMD_CREATE_CQ, in, sizeof(in)) && watch_cq(site);
 }
 
 static void describe_wq(const uct_mlx5_site_t *site, const uct_mlx5_object_t *srq, void *wq)
@@ -233,6 +277,7 @@ static int to_init(uct_mlx5_site_t *site, uct_mlx5_object_t *qp)
 
     set(qpc, ifc_qpc_pm_state, UCT_MLX5_PM_STATE_MIGRATED);
     set(qpc, ifc_qpc_rwe, qp->kind == UCT_MLX5_RC);
+    set(qpc, ifc_qpc_counter_set_id, site->devx.counter_set);
     set(ads, ifc_ads_vhca_port_num, site->port->number);
     set(ads, ifc_ads_pkey_index, is_roce(site) ? 0 : site->port->pkey_index);
     return change(qp, "RST2INIT_QP", UCT_MLX5_CMD_RST2INIT_QP, in, sizeof(in), out);
@@ -332,6 +377,11 @@ static int to_rtr(uct_mlx5_site_t *site, uct_mlx5_object_t *qp, uct_ib_connectio
         set(qpc, ifc_qpc_log_rra_max, log2_of(connection->reads));
         set(qpc, ifc_qpc_min_rnr_nak, connection->patience.rnr_timer);
     }
+    if (site->devx.bond_ports > 0) {
+        options |= UCT_MLX5_OPT_LAG_TX_AFFINITY;
+        set(qpc, ifc_qpc_lag_tx_port_affinity,
+            1 + ++site->devx.last_bond_port % site->devx.bond_ports);
+    }
     set(in, ifc_init2rtr_qp_in_opt_param_mask, options);
     if ((qp->kind == UCT_MLX5_RC && !describe_path(site, &connection->path, ads)) ||
         !change(qp, "INIT2RTR_QP", UCT_MLX5_CMD_INIT2RTR_QP, in, sizeof(in), out)) {
@@ -381,6 +431,7 @@ static int create_dct(uct_mlx5_site_t *site, uct_mlx5_object_t *dct,
     const struct ibv_ah_attr *route = &connection->path.route;
 
     set(dctc, ifc_dctc_pd, site->devx.pd);
+    set(dctc, ifc_dctc_counter_set_id, site->devx.counter_set);
     set(dctc, ifc_dctc_cqn, site->cq.number);
     set(dctc, ifc_dctc_srqn_xrqn, site->srq.number);
     set(dctc, ifc_dctc_offload_type, site->num_tags > 0 ? UCT_MLX5_OFFLOAD_RNDV : 0);

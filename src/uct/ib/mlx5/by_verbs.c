@@ -11,14 +11,14 @@ static struct ibv_context *context_of(const uct_mlx5_site_t *site)
     return site->port->device->context;
 }
 
-/* A thread domain has a doorbell that nothing else in the process rings. */
+/* A thread domain has a doorbell that nothing else rings. Without BlueFlame there is none. */
 static int open_site(uct_mlx5_site_t *site)
 {
     struct ibv_parent_domain_init_attr parent = {.pd = site->port->device->pd};
 
     parent.td = site->verbs.thread_domain =
         ibv_alloc_td(context_of(site), &(struct ibv_td_init_attr){0});
-    return parent.td != NULL &&
+    return parent.td == NULL ||
            (site->verbs.pd = ibv_alloc_parent_domain(context_of(site), &parent)) != NULL;
 }
 
@@ -110,15 +110,29 @@ static struct ibv_qp *create_dc(struct ibv_pd *pd, struct ibv_cq *cq, struct ibv
     return mlx5dv_create_qp(pd->context, &init, &dc);
 }
 
+/* A want of memory says nothing of the device, and is better reported by an interface. */
+static int can_create_dc(struct ibv_pd *pd, struct ibv_cq *cq, struct ibv_srq *srq)
+{
+    struct ibv_qp *qp = create_dc(pd, cq, srq, srq == NULL, 1);
+
+    if (qp == NULL) {
+        return uct_ib_is_memlock_error(errno);
+    }
+    ibv_destroy_qp(qp);
+    return 1;
+}
+
+/* Some bonds have initiators, but no targets. */
 int uct_mlx5_try_dc(const uct_ib_device_t *device)
 {
+    struct ibv_srq_init_attr init = {.attr = {.max_wr = 1, .max_sge = 1}};
     struct ibv_cq *cq = ibv_create_cq(device->context, 1, NULL, NULL, 0);
-    struct ibv_qp *qp = cq ? create_dc(device->pd, cq, NULL, 1, 0) : NULL;
+    struct ibv_srq *srq = cq ? ibv_create_srq(device->pd, &init) : NULL;
+    int has_dc = srq ? can_create_dc(device->pd, cq, NULL) && can_create_dc(device->pd, cq, srq)
+                     : uct_ib_is_memlock_error(errno);
 
-    /* A want of memory says nothing of the device, and is better reported by an interface. */
-    int has_dc = qp != NULL || uct_ib_is_memlock_error(errno);
-    if (qp != NULL) {
-        ibv_destroy_qp(qp);
+    if (srq != NULL) {
+        ibv_destroy_srq(srq);
     }
     if (cq != NULL) {
         ibv_destroy_cq(cq);
@@ -140,9 +154,10 @@ static int reveal_send_queue(uct_mlx5_site_t *site, uct_mlx5_object_t *qp)
     qp->length = shown.sq.wqe_cnt;
     qp->buffer = shown.sq.buf;
     qp->record = shown.dbrec;
-    qp->doorbell = &site->verbs.doorbell;
+    /* One that others may ring too is safe only for a single store. */
+    qp->doorbell = site->verbs.pd ? &site->verbs.doorbell : &qp->shared_doorbell;
     if (qp->doorbell->address == NULL) {
-        *qp->doorbell = (uct_mlx5_doorbell_t){shown.bf.reg, shown.bf.size};
+        *qp->doorbell = (uct_mlx5_doorbell_t){shown.bf.reg, site->verbs.pd ? shown.bf.size : 0};
     }
     return 1;
 }
@@ -151,6 +166,7 @@ static int create_qp(uct_mlx5_site_t *site, uct_mlx5_object_t *qp)
 {
     unsigned requests = qp->length / BLOCKS_IN_REQUEST;
     int is_target = qp->kind == UCT_MLX5_DCT;
+    struct ibv_pd *pd = site->verbs.pd ? site->verbs.pd : site->port->device->pd;
     struct ibv_qp_init_attr init = {.send_cq = site->cq.handle,
                                     .recv_cq = site->cq.handle,
                                     .srq = site->srq.handle,
@@ -158,10 +174,10 @@ static int create_qp(uct_mlx5_site_t *site, uct_mlx5_object_t *qp)
                                     .qp_type = IBV_QPT_RC};
 
     if (qp->kind == UCT_MLX5_RC) {
-        qp->handle = uct_ib_qp_create(site->port, site->verbs.pd, &init);
+        qp->handle = uct_ib_qp_create(site->port, pd, &init);
     } else {
-        qp->handle = create_dc(site->verbs.pd, init.send_cq, is_target ? init.srq : NULL, requests,
-                               site->dc_key);
+        qp->handle =
+            create_dc(pd, init.send_cq, is_target ? init.srq : NULL, requests, site->dc_key);
     }
     if (qp->handle == NULL ||
         (qp->kind != UCT_MLX5_RC &&

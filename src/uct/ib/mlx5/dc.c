@@ -2,6 +2,9 @@
  * dc_mlx5: one target receives for all links, and they share a few initiators. A link keeps one
  * until another needs it, and gives it up only when all that it posted has completed. So its
  * requests keep their order, and a failure, which ruins the initiator, harms no other link.
+ *
+ * A request to a dead peer keeps its initiator for seconds. Probes find many such peers at once, so
+ * they have a pool of their own.
  */
 #include <uct/ib/mlx5/tag.h>
 
@@ -13,7 +16,7 @@
 #define MAX_INITIATORS 1024
 #define READS_BY_VERBS 4 /* verbs does not tell the limit for DC, which may be below RC's */
 
-static uct_ib_queue_t *add_initiator(uct_mlx5_iface_t *iface)
+static uct_ib_queue_t *add_initiator(uct_mlx5_iface_t *iface, uct_mlx5_pool_t *pool)
 {
     uct_ib_connection_t connection = iface->dc.connection;
     uct_ib_queue_t *queue = uct_mlx5_queue_create(iface, UCT_MLX5_DCI);
@@ -25,7 +28,8 @@ static uct_ib_queue_t *add_initiator(uct_mlx5_iface_t *iface)
         uct_mlx5_queue_discard(queue);
         return NULL;
     }
-    iface->dc.initiators[iface->dc.count++] = queue;
+    uct_mlx5_queue(queue)->pool = pool;
+    pool->initiators[pool->count++] = queue;
     return queue;
 }
 
@@ -63,23 +67,23 @@ static int can_be_taken(uct_ib_queue_t *queue)
 }
 
 /* The pool grows before it takes from a link, which then would have to take from another. */
-static uct_ib_queue_t *find_free(uct_mlx5_iface_t *iface, uct_ib_link_t *link)
+static uct_ib_queue_t *find_free(uct_mlx5_pool_t *pool, uct_ib_link_t *link)
 {
     uct_ib_queue_t *queue;
 
-    if (iface->dc.count > 0 && iface->dc.initiators[0]->link == NULL) {
-        return iface->dc.initiators[0];
+    if (pool->count > 0 && pool->initiators[0]->link == NULL) {
+        return pool->initiators[0];
     }
-    if (iface->dc.count < iface->dc.limit) {
-        queue = add_initiator(iface);
-        if (queue != NULL || iface->dc.count == 0) {
+    if (pool->count < pool->limit) {
+        queue = add_initiator(uct_mlx5_iface(link), pool);
+        if (queue != NULL || pool->count == 0) {
             uct_ib_link_check(link, queue != NULL, "create a DC initiator");
             return queue;
         }
-        iface->dc.limit = iface->dc.count;
+        pool->limit = pool->count;
     }
-    for (unsigned i = 0; i < iface->dc.count; i++) {
-        queue = iface->dc.initiators[iface->dc.next++ % iface->dc.count];
+    for (unsigned i = 0; i < pool->count; i++) {
+        queue = pool->initiators[pool->next++ % pool->count];
         if (can_be_taken(queue)) {
             return queue;
         }
@@ -87,11 +91,11 @@ static uct_ib_queue_t *find_free(uct_mlx5_iface_t *iface, uct_ib_link_t *link)
     return NULL;
 }
 
-void uct_mlx5_dc_hand_over(uct_mlx5_iface_t *iface)
+static void hand_over(uct_mlx5_pool_t *pool)
 {
-    while (!ucs_list_is_empty(&iface->super.waiting)) {
-        uct_ib_link_t *link = ucs_list_head(&iface->super.waiting, uct_ib_link_t, in_waiting);
-        uct_ib_queue_t *queue = link->state == UCT_IB_LINK_UP ? find_free(iface, link) : NULL;
+    while (pool->waiting != NULL && !ucs_list_is_empty(pool->waiting)) {
+        uct_ib_link_t *link = ucs_list_head(pool->waiting, uct_ib_link_t, in_waiting);
+        uct_ib_queue_t *queue = link->state == UCT_IB_LINK_UP ? find_free(pool, link) : NULL;
 
         if (queue != NULL) {
             give(queue, link);
@@ -103,11 +107,17 @@ void uct_mlx5_dc_hand_over(uct_mlx5_iface_t *iface)
     }
 }
 
-/* From now on every request asks for a completion; those that are under way may not have. */
-static void hurry_all(uct_mlx5_iface_t *iface)
+void uct_mlx5_dc_hand_over(uct_mlx5_iface_t *iface)
 {
-    for (unsigned i = 0; i < iface->dc.count; i++) {
-        uct_ib_queue_t *queue = iface->dc.initiators[i];
+    hand_over(&iface->dc.pools[0]);
+    hand_over(&iface->dc.pools[1]);
+}
+
+/* From now on every request asks for a completion; those that are under way may not have. */
+static void hurry_all(const uct_mlx5_pool_t *pool)
+{
+    for (unsigned i = 0; i < pool->count; i++) {
+        uct_ib_queue_t *queue = pool->initiators[i];
 
         if (!is_idle(queue) && queue->signalled < queue->posted) {
             uct_ib_post_nothing(queue->link, 1);
@@ -115,24 +125,38 @@ static void hurry_all(uct_mlx5_iface_t *iface)
     }
 }
 
+/* Whether the link has more to post than a probe. */
+static int has_work(const uct_ib_link_t *link)
+{
+    return !link->is_probing || link->refused > 0 || !ucs_list_is_empty(&link->backlog) ||
+           link->owed >= uct_ib_iface(link)->window / 2;
+}
+
 static int take_turn(uct_ib_link_t *link)
 {
-    uct_mlx5_iface_t *iface = uct_mlx5_iface(link);
-    ucs_list_link_t *waiting = &iface->super.waiting;
+    int only_probes = !has_work(link);
+    uct_mlx5_pool_t *pool = &uct_mlx5_iface(link)->dc.pools[only_probes];
     uct_ib_queue_t *queue = link->queue;
 
-    if (queue != NULL) {
-        return ucs_list_is_empty(waiting) || queue->posted < uct_mlx5_queue(queue)->turn_ends;
+    if (queue != NULL && only_probes && uct_mlx5_queue(queue)->pool != pool && is_idle(queue)) {
+        queue->link = NULL;
+        link->queue = NULL;
+    } else if (queue != NULL) {
+        queue->signals_next |= only_probes;
+        return ucs_list_is_empty(uct_mlx5_queue(queue)->pool->waiting) ||
+               queue->posted < uct_mlx5_queue(queue)->turn_ends;
     }
-    if (ucs_list_is_empty(waiting)) {
-        if ((queue = find_free(iface, link)) != NULL) {
+    if (ucs_list_is_empty(pool->waiting)) {
+        if ((queue = find_free(pool, link)) != NULL) {
             give(queue, link);
             return 1;
         }
-        hurry_all(iface);
+        hurry_all(pool);
     }
-    if (ucs_list_is_empty(&link->in_waiting)) {
-        ucs_list_add_tail(waiting, &link->in_waiting);
+    if (ucs_list_is_empty(&link->in_waiting) || ((uct_mlx5_link_t *)link)->awaited != pool) {
+        ucs_list_del(&link->in_waiting);
+        ucs_list_add_tail(pool->waiting, &link->in_waiting);
+        ((uct_mlx5_link_t *)link)->awaited = pool;
     }
     return 0;
 }
@@ -156,20 +180,21 @@ static int connect_link(uct_ib_link_t *link)
         return 0;
     }
     address->key.dc_key = htobe64(link->peer.dc_key);
-    address->dqp_dct = htobe32((link->peer.qpn & UCT_MLX5_NUMBER_MASK) |
-                               (path->route.is_global ? MLX5_EXTENDED_UD_AV : 0));
+    address->dqp_dct =
+        htobe32((link->peer.qpn & UCT_MLX5_NUMBER_MASK) |
+                (uct_mlx5_iface(link)->address_size == sizeof(*address) ? MLX5_EXTENDED_UD_AV : 0));
     return 1;
 }
 
 /* Another is made in its place when one is next needed. */
 static void destroy(uct_ib_link_t *link, uct_ib_queue_t *queue)
 {
-    uct_mlx5_iface_t *iface = uct_mlx5_iface(link);
+    uct_mlx5_pool_t *pool = queue ? uct_mlx5_queue(queue)->pool : NULL;
 
     ucs_list_del_init(&link->in_waiting);
-    for (unsigned i = 0; queue != NULL && i < iface->dc.count; i++) {
-        if (iface->dc.initiators[i] == queue) {
-            iface->dc.initiators[i] = iface->dc.initiators[--iface->dc.count];
+    for (unsigned i = 0; pool != NULL && i < pool->count; i++) {
+        if (pool->initiators[i] == queue) {
+            pool->initiators[i] = pool->initiators[--pool->count];
             uct_mlx5_queue_destroy(queue);
         }
     }
@@ -187,27 +212,49 @@ static int start(uct_mlx5_iface_t *iface, const uct_mlx5_config_t *config,
 
     connection.reads = site->devx.uar ? 1u << ucs_min(log_reads, 4u) : READS_BY_VERBS;
     iface->dc.connection = connection;
-    iface->dc.limit = ucs_min(ucs_max(config->num_initiators, 1u), (unsigned)MAX_INITIATORS);
-    iface->address_size =
-        connection.path.route.is_global ? sizeof(struct mlx5_wqe_av) : UCT_MLX5_AV_COMPACT_SIZE;
-    return (iface->dc.initiators = calloc(iface->dc.limit, sizeof(void *))) != NULL &&
-           uct_mlx5_create(site, &iface->dc.target, way, UCT_MLX5_DCT, 0) &&
-           way->connect(site, &iface->dc.target, &connection) && add_initiator(iface) != NULL;
+    for (unsigned i = 0; i < ucs_static_array_size(iface->dc.pools); i++) {
+        uct_mlx5_pool_t *pool = &iface->dc.pools[i];
+
+        pool->limit = ucs_min(ucs_max(config->num_initiators, 1u), (unsigned)MAX_INITIATORS);
+        pool->waiting = &iface->super.waiting[i];
+        if ((pool->initiators = calloc(pool->limit, sizeof(void *))) == NULL) {
+            return 0;
+        }
+    }
+
+    /* Verbs does not tell whether the short form is allowed, so there it is assumed. */
+    int is_compact = !connection.path.route.is_global &&
+                     (!site->devx.uar || uct_mlx5_ifc_get(site->devx.capabilities,
+                                                          ifc_cmd_hca_cap_compact_address_vector));
+    iface->address_size = is_compact ? UCT_MLX5_AV_COMPACT_SIZE : sizeof(struct mlx5_wqe_av);
+    return uct_mlx5_create(site, &iface->dc.target, way, UCT_MLX5_DCT, 0) &&
+           way->connect(site, &iface->dc.target, &connection) &&
+           add_initiator(iface, iface->dc.pools) != NULL;
+}
+
+static void deafen(uct_ib_iface_t *iface)
+{
+    uct_mlx5_destroy(&((uct_mlx5_iface_t *)iface)->dc.target);
 }
 
 static void stop(uct_mlx5_iface_t *iface)
 {
-    while (iface->dc.count > 0) {
-        uct_mlx5_queue_discard(iface->dc.initiators[--iface->dc.count]);
+    for (unsigned i = 0; i < ucs_static_array_size(iface->dc.pools); i++) {
+        uct_mlx5_pool_t *pool = &iface->dc.pools[i];
+
+        while (pool->count > 0) {
+            uct_mlx5_queue_discard(pool->initiators[--pool->count]);
+        }
+        free(pool->initiators);
     }
-    free(iface->dc.initiators);
-    uct_mlx5_destroy(&iface->dc.target);
+    deafen(&iface->super);
 }
 
 static const uct_mlx5_flavour_t flavour = {.ops = {.link_ops = &uct_mlx5_dc_link_ops,
                                                    .link_size = sizeof(uct_mlx5_link_t),
                                                    .open = uct_mlx5_open,
                                                    .close = uct_mlx5_close,
+                                                   .deafen = deafen,
                                                    .create = create,
                                                    .connect = connect_link,
                                                    .halt = uct_mlx5_halt,

@@ -81,6 +81,7 @@ static int build(uct_mlx5_iface_t *iface, const uct_mlx5_config_t *config,
     iface->queue_way = ways.sender;
     *site = (uct_mlx5_site_t){.port = &iface->super.port,
                               .has_ece = iface->super.ece.device_default.options != 0,
+                              .model = iface->super.datagrams.qp,
                               .receive_size = UCT_IB_FRAME_SIZE};
     iface->super.kind = flavour->kind;
     if (!uct_mlx5_rings_init(iface) || !open_ways(site, &ways)) {

@@ -27,17 +27,30 @@ typedef struct uct_mlx5_ring {
     ucs_list_link_t in_held;
 } uct_mlx5_ring_t;
 
+/* DC initiators that links share. */
+typedef struct uct_mlx5_pool {
+    uct_ib_queue_t **initiators;
+    unsigned count;
+    unsigned limit;
+    unsigned next; /* to be looked at for a link that needs one */
+    ucs_list_link_t *waiting;
+} uct_mlx5_pool_t;
+
 typedef struct uct_mlx5_queue {
     uct_ib_queue_t super;
     uct_mlx5_ring_t ring;
-    uint64_t turn_ends; /* on DC: the count of posts from which its link must give way */
+    uct_mlx5_pool_t *pool; /* on DC */
+    uint64_t turn_ends;    /* on DC: the count of posts from which its link must give way */
 } uct_mlx5_queue_t;
 
 typedef struct uct_mlx5_link {
     uct_ib_link_t super;
     union {
-        struct mlx5_wqe_av address; /* on DC */
-        uct_mlx5_object_t tag_qp;   /* on RC with tag matching */
+        struct { /* on DC */
+            struct mlx5_wqe_av address;
+            const uct_mlx5_pool_t *awaited; /* while it is in a list of those that wait */
+        };
+        uct_mlx5_object_t tag_qp; /* on RC with tag matching */
     };
 } uct_mlx5_link_t;
 
@@ -63,10 +76,7 @@ struct uct_mlx5_iface {
     struct {
         uct_mlx5_object_t target;
         uct_ib_connection_t connection;
-        uct_ib_queue_t **initiators;
-        unsigned count;
-        unsigned limit;
-        unsigned next; /* to be looked at for a link that needs one */
+        uct_mlx5_pool_t pools[2]; /* by is_probing */
     } dc;
 };
 

@@ -40,6 +40,7 @@ typedef struct uct_mlx5_object {
     __be32 *record;
     uint32_t number;
     uct_mlx5_doorbell_t *doorbell;
+    uct_mlx5_doorbell_t shared_doorbell; /* for that to point to, if the site has none */
 
     void *handle; /* of verbs or of DEVX; NULL until it exists */
     struct mlx5dv_devx_umem *umem;
@@ -51,6 +52,7 @@ typedef struct uct_mlx5_site {
     const uct_ib_port_t *port;
     uint64_t dc_key; /* 0 on RC */
     int has_ece;
+    struct ibv_qp *model; /* that the kernel has set up on this port */
 
     uct_mlx5_object_t cq;
     char *cq_uar;
@@ -65,8 +67,12 @@ typedef struct uct_mlx5_site {
     struct {
         struct mlx5dv_devx_uar *uar;
         struct mlx5dv_devx_event_channel *channel;
+        struct mlx5dv_devx_event_channel *errors;
         uct_mlx5_doorbell_t doorbell;
         uint32_t pd;
+        unsigned counter_set;
+        unsigned bond_ports; /* among which queue pairs take turns, or 0 */
+        unsigned last_bond_port;
         uint8_t capabilities[ifc_cmd_hca_cap_bytes];
     } devx;
     struct {

@@ -72,11 +72,19 @@ static uint32_t name_link(const uct_link_t *link)
     return ((const uct_ib_link_t *)link)->peer.handle;
 }
 
-static uct_link_t *find_link(uct_base_iface_t *iface, uint32_t name)
+static uct_link_t *claim_link(uct_base_iface_t *base, uint32_t name)
 {
-    uct_ib_link_t *link = uct_ib_handles_find(&((uct_ib_iface_t *)iface)->handles, name);
+    uct_ib_iface_t *iface = (uct_ib_iface_t *)base;
+    uct_ib_link_t *link = uct_ib_handles_find(&iface->handles, name);
 
-    return link != NULL && !link->is_deaf && !link->has_ended ? &link->super : NULL;
+    if (link == NULL || link->is_deaf || link->has_ended) {
+        return NULL;
+    }
+    if (link->state == UCT_IB_LINK_ANSWERED) {
+        uct_ib_link_set_state(link, UCT_IB_LINK_UP);
+    }
+    uct_ib_link_owe(iface, link);
+    return &link->super;
 }
 
 /* Commands go to the SRQ through a queue pair that is connected to itself. */
@@ -127,7 +135,8 @@ int uct_mlx5_tags_open(uct_mlx5_iface_t *iface, const uct_iface_params_t *params
                         .send = uct_mlx5_tag_send,
                         .withdraw = uct_mlx5_tag_withdraw,
                         .name = name_link,
-                        .find = find_link,
+                        .claim = claim_link,
+                        .find_offer = uct_mlx5_tag_find_offer,
                         .is_full = uct_mlx5_tag_list_is_full,
                         .post = uct_mlx5_tag_post,
                         .cancel = uct_mlx5_tag_cancel,
@@ -167,8 +176,7 @@ void uct_mlx5_tags_query(const uct_mlx5_iface_t *iface, uct_iface_attr_t *attr)
     attr->cap.tag.rndv.max_hdr = iface->tags->ops.max_header;
 }
 
-/* A receive that fails may have had a posted tag's buffer, so only a flushed one is posted again.
- */
+/* A receive that fails in another way may have had a posted tag's buffer, and none of the SRQ's. */
 static void on_error(uct_mlx5_iface_t *iface, struct mlx5_cqe64 *cqe)
 {
     const struct mlx5_err_cqe *error = (const struct mlx5_err_cqe *)cqe;
@@ -177,9 +185,10 @@ static void on_error(uct_mlx5_iface_t *iface, struct mlx5_cqe64 *cqe)
         ucs_error("%s: its tag list has failed, with syndrome 0x%x; unset UCX_RC_TM_ENABLE",
                   iface->super.port.name, error->syndrome);
         uct_ib_fail_ifaces(iface->super.port.device);
-    } else if (cqe->op_own >> 4 == MLX5_CQE_RESP_ERR && iface->site.packets == 0 &&
-               error->syndrome == MLX5_CQE_SYNDROME_WR_FLUSH_ERR) {
-        uct_mlx5_receive_again(iface, cqe->wqe_counter);
+    } else if (cqe->op_own >> 4 == MLX5_CQE_RESP_ERR &&
+               (error->syndrome == MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR ||
+                (error->syndrome == MLX5_CQE_SYNDROME_WR_FLUSH_ERR && iface->site.packets == 0))) {
+        uct_mlx5_tag_free_packet(iface, cqe);
     }
 }
 

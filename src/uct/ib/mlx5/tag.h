@@ -19,6 +19,7 @@ typedef struct uct_mlx5_tag_entry {
     uint32_t qpn;          /* on which that came; 0 until then */
     unsigned holders;      /* the device's list, and each command for it that is under way */
     int is_cancelled;
+    int is_declined; /* a rendezvous that the device leaves to software */
 } uct_mlx5_tag_entry_t;
 
 struct uct_mlx5_tags {
@@ -84,8 +85,10 @@ void uct_mlx5_tag_abandon_matches(uct_mlx5_iface_t *iface, uint32_t qpn, ucs_sta
 ucs_status_t uct_mlx5_tag_send(uct_link_t *link, const uct_tagged_t *message,
                                uct_device_op_t *data);
 void uct_mlx5_tag_withdraw(uct_base_iface_t *iface, uct_device_op_t *data);
+uct_device_op_t *uct_mlx5_tag_find_offer(uct_base_iface_t *iface, uint32_t cookie);
 void uct_mlx5_tag_fail_offers(uct_ib_link_t *link);
 /* For what came to a buffer of the SRQ. */
+void uct_mlx5_tag_free_packet(uct_mlx5_iface_t *iface, const struct mlx5_cqe64 *cqe);
 void uct_mlx5_tag_on_packet(uct_mlx5_iface_t *iface, struct mlx5_cqe64 *cqe);
 /* Drops the messages that came in part on a queue pair, or with 0 on any. */
 void uct_mlx5_tag_drop_assemblies(uct_mlx5_iface_t *iface, uint32_t qpn);

@@ -80,11 +80,11 @@ void uct_mlx5_tag_post(uct_base_iface_t *iface, uct_tag_t tag, uct_tag_t mask, v
 
     tags->first_free = entry->next_free;
     *entry = (uct_mlx5_tag_entry_t){.context = context, .buffer = buffer, .holders = 1};
-    uct_tag_private(context)->entry = entry - tags->entries;
+    *uct_tag_private(context) = (uct_tag_private_t){.entry = entry - tags->entries};
 
     command_t command = {.operation = {.opcode = UCT_MLX5_TM_APPEND,
                                        .index = htobe16(tags->first_free - tags->entries),
-                                       .append_tag = htobe64(tag),
+                                       .append_tag = htobe64(tag & mask),
                                        .append_mask = htobe64(mask)}};
     mlx5dv_set_data_seg(&command.buffer, length,
                         length ? registration->local_key : MLX5_INVALID_LKEY, (uintptr_t)buffer);
@@ -146,7 +146,7 @@ int uct_mlx5_tag_recall(uct_base_iface_t *base, uct_tag_context_t *context)
     uct_mlx5_iface_t *iface = (uct_mlx5_iface_t *)base;
     uct_mlx5_tag_entry_t *entry = entry_of(iface->tags, context);
 
-    if (entry->is_cancelled || entry->qpn != 0) {
+    if (entry->context != context || entry->is_cancelled || entry->qpn != 0) {
         return 0;
     }
     uct_mlx5_tag_cancel(base, context, 0);
@@ -221,12 +221,13 @@ static void deliver(uct_mlx5_iface_t *iface, uct_mlx5_tag_entry_t *entry, struct
     void *inline_data = uct_mlx5_cqe_data(cqe), *data = inline_data ? inline_data : entry->buffer;
     unsigned length = be32toh(cqe->byte_cnt), flags = inline_data ? UCT_TAG_RECV_CB_INLINE_DATA : 0;
     uct_tag_t tag = be64toh(header.tag);
+    int is_declined = entry->is_declined;
     uct_tag_context_t *context = end(iface, entry);
 
     if (context == NULL) {
         return;
     }
-    if (cqe->app_op == UCT_MLX5_CQE_TM_CONSUMED_MSG_SW_RNDV) {
+    if (is_declined) {
         decline_rendezvous(iface, context, tag, data, length, flags);
     } else if (uct_mlx5_tag_is_request(cqe, &header)) {
         context->rndv_cb(context, tag, data, length, UCS_OK, flags);
@@ -246,12 +247,17 @@ void uct_mlx5_tag_on_match(uct_mlx5_iface_t *iface, struct mlx5_cqe64 *cqe)
         entry->qpn = uct_mlx5_cqe_qpn(cqe);
         entry->header = cqe->tmh;
         if (entry->context != NULL && !iface->super.is_stopped) {
+            uct_tag_private(entry->context)->is_rendezvous = cqe->tmh.opcode == IBV_TMH_RNDV;
+            uct_tag_private(entry->context)->cookie = cqe->tmh.app_ctx;
             entry->context->tag_consumed_cb(entry->context);
         }
     }
+    entry->is_declined |= cqe->app_op == UCT_MLX5_CQE_TM_CONSUMED_SW_RNDV ||
+                          cqe->app_op == UCT_MLX5_CQE_TM_CONSUMED_MSG_SW_RNDV;
     if (cqe->app_op == UCT_MLX5_CQE_TM_CANCELED) {
         fail(iface, entry, UCS_ERR_CONNECTION_RESET);
-    } else if (cqe->app_op != UCT_MLX5_CQE_TM_CONSUMED) {
+    } else if (cqe->app_op != UCT_MLX5_CQE_TM_CONSUMED &&
+               cqe->app_op != UCT_MLX5_CQE_TM_CONSUMED_SW_RNDV) {
         deliver(iface, entry, cqe);
     }
 }

@@ -8,11 +8,18 @@
 #include <netinet/ip.h>
 #include <stdlib.h>
 
-/* A rendezvous that the peer's device may yet carry out. Its id is also its operation's key. */
+#define COOKIE_TRIES 8
+
+_Static_assert(UCT_TAG_COOKIE_SHIFT <= UCT_IB_FRAME_HANDLE_SHIFT, "a name must fit a cookie");
+
+/* A rendezvous that the peer's device may yet carry out. Its id is its cookie and its operation's
+ * key. */
 typedef struct uct_mlx5_offer {
     uint32_t id;
     uct_device_op_t *data;
     uct_ib_link_t *link;
+    __be64 tag;
+    int is_done;
     UT_hash_handle hh;
 } offer_t;
 
@@ -41,16 +48,45 @@ typedef struct {
               sizeof(uct_mlx5_ravh_t)];
 } head_t;
 
+static offer_t *find_offer(const uct_mlx5_tags_t *tags, uint32_t id)
+{
+    offer_t *offer;
+
+    HASH_FIND(hh, tags->offers, &id, sizeof(id), offer);
+    return offer;
+}
+
+/* Different peers may have given us the same name, so the rest of it must tell all theirs apart. */
+static int choose_cookie(uct_mlx5_tags_t *tags, const uct_ib_link_t *link, uint32_t *cookie_p)
+{
+    for (unsigned tries = 0; tries < COOKIE_TRIES; tries++) {
+        *cookie_p = link->peer.handle << UCT_TAG_COOKIE_SHIFT |
+                    (++tags->last_offer & UCS_MASK(UCT_TAG_COOKIE_SHIFT));
+        if (find_offer(tags, *cookie_p) == NULL) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 static ucs_status_t post_rendezvous(uct_ib_link_t *link, const uct_tagged_t *message,
                                     uct_device_op_t *data)
 {
     uct_mlx5_iface_t *iface = uct_mlx5_iface(link);
     size_t size = uct_mlx5_rendezvous_size(iface);
-    offer_t *offer = malloc(sizeof(*offer));
+    uint32_t id;
 
+    if (!message->is_named) {
+        id = ++iface->tags->last_offer;
+    } else if (!choose_cookie(iface->tags, link, &id)) {
+        return UCS_ERR_EXCEEDS_LIMIT;
+    }
+
+    offer_t *offer = malloc(sizeof(*offer));
     if (offer != NULL) {
-        *offer = (offer_t){.id = data->key = ++iface->tags->last_offer, .data = data, .link = link};
-        HASH_ADD_BYHASHVALUE(hh, iface->tags->offers, id, sizeof(offer->id), offer->id, offer);
+        *offer = (offer_t){
+            .id = data->key = id, .data = data, .link = link, .tag = htobe64(message->tag)};
+        HASH_ADD(hh, iface->tags->offers, id, sizeof(offer->id), offer);
     }
     if (offer == NULL || offer->hh.tbl == NULL) {
         free(offer);
@@ -102,7 +138,6 @@ static ucs_status_t post_eager(uct_ib_link_t *link, const uct_tagged_t *message,
     return UCS_OK;
 }
 
-/* It costs no credit, since a message that is matched takes no buffer. */
 ucs_status_t uct_mlx5_tag_send(uct_link_t *base, const uct_tagged_t *message, uct_device_op_t *data)
 {
     uct_ib_link_t *link = (uct_ib_link_t *)base;
@@ -112,28 +147,36 @@ ucs_status_t uct_mlx5_tag_send(uct_link_t *base, const uct_tagged_t *message, uc
     if (uct_ib_admit(link, 0)) {
         status = (message->kind == UCT_TAG_RENDEZVOUS ? post_rendezvous : post_eager)(link, message,
                                                                                       data);
+        link->credits -= status == UCS_OK && message->is_named;
     }
     ucs_async_unblock(base->iface->async);
     return status;
 }
 
-static uct_device_op_t *take_offer(uct_mlx5_tags_t *tags, uint32_t id)
+uct_device_op_t *uct_mlx5_tag_find_offer(uct_base_iface_t *iface, uint32_t cookie)
 {
-    uct_device_op_t *data = NULL;
-    offer_t *offer;
+    const offer_t *offer = find_offer(((uct_mlx5_iface_t *)iface)->tags, cookie);
 
-    HASH_FIND_BYHASHVALUE(hh, tags->offers, &id, sizeof(id), id, offer);
-    if (offer != NULL) {
-        data = offer->data;
-        HASH_DEL(tags->offers, offer);
-        free(offer);
-    }
-    return data;
+    return offer ? offer->data : NULL;
 }
 
 void uct_mlx5_tag_withdraw(uct_base_iface_t *iface, uct_device_op_t *data)
 {
-    take_offer(((uct_mlx5_iface_t *)iface)->tags, data->key);
+    uct_mlx5_tags_t *tags = ((uct_mlx5_iface_t *)iface)->tags;
+    offer_t *offer = find_offer(tags, data->key);
+
+    if (offer != NULL && offer->data == data) {
+        HASH_DEL(tags->offers, offer);
+        free(offer);
+    }
+}
+
+static void finish_offer(offer_t *offer, ucs_status_t status)
+{
+    if (offer != NULL && !offer->is_done) {
+        offer->is_done = 1;
+        offer->data->done(offer->data, status, NULL);
+    }
 }
 
 /* A callback may withdraw others, so each search starts afresh. */
@@ -142,12 +185,11 @@ void uct_mlx5_tag_fail_offers(uct_ib_link_t *link)
     uct_mlx5_tags_t *tags = uct_mlx5_iface(link)->tags;
 
     for (offer_t *offer = tags->offers; offer != NULL;) {
-        if (offer->link != link) {
+        if (offer->link != link || offer->is_done) {
             offer = offer->hh.next;
             continue;
         }
-        uct_device_op_t *data = take_offer(tags, offer->id);
-        data->done(data, link->status, NULL);
+        finish_offer(offer, link->status);
         offer = tags->offers;
     }
 }
@@ -182,17 +224,16 @@ static void deliver(uct_mlx5_iface_t *iface, const struct mlx5_cqe64 *cqe, char 
                     size_t length)
 {
     head_t *head = (head_t *)data;
-    uct_device_op_t *offered;
-
     if (cqe->app_op == UCT_MLX5_CQE_TM_UNEXPECTED) {
         deliver_unexpected(iface, cqe, head, length);
         uct_mlx5_tag_count_unexpected(iface);
     } else if (length >= UCT_MLX5_NO_TAG_SIZE && head->tmh.opcode == IBV_TMH_NO_TAG) {
         uct_ib_receive(&iface->super, cqe->imm_inval_pkey, data + UCT_MLX5_NO_TAG_SIZE,
                        length - UCT_MLX5_NO_TAG_SIZE);
-    } else if (length >= sizeof(head->tmh) && head->tmh.opcode == IBV_TMH_FIN &&
-               (offered = take_offer(iface->tags, head->tmh.app_ctx)) != NULL) {
-        offered->done(offered, UCS_OK, NULL);
+    } else if (length >= sizeof(head->tmh) && head->tmh.opcode == IBV_TMH_FIN) {
+        offer_t *offer = find_offer(iface->tags, head->tmh.app_ctx);
+
+        finish_offer(offer != NULL && offer->tag == head->tmh.tag ? offer : NULL, UCS_OK);
     }
 }
 
@@ -307,6 +348,15 @@ static void assemble(uct_mlx5_iface_t *iface, const struct mlx5_cqe64 *cqe, cons
     }
 }
 
+void uct_mlx5_tag_free_packet(uct_mlx5_iface_t *iface, const struct mlx5_cqe64 *cqe)
+{
+    unsigned packets = iface->site.packets;
+
+    if (packets == 0 || ++iface->tags->packets_seen[be16toh(cqe->wqe_counter)] % packets == 0) {
+        uct_mlx5_receive_again(iface, cqe->wqe_counter);
+    }
+}
+
 void uct_mlx5_tag_on_packet(uct_mlx5_iface_t *iface, struct mlx5_cqe64 *cqe)
 {
     const uint32_t whole = UCT_MLX5_CQE_PACKET_FIRST | UCT_MLX5_CQE_PACKET_LAST;
@@ -315,13 +365,10 @@ void uct_mlx5_tag_on_packet(uct_mlx5_iface_t *iface, struct mlx5_cqe64 *cqe)
     char *data = uct_mlx5_cqe_data(cqe);
     __be16 packet;
 
+    uct_mlx5_tag_free_packet(iface, cqe);
     if (packets == 0) {
-        uct_mlx5_receive_again(iface, cqe->wqe_counter);
         deliver(iface, cqe, data ? data : uct_mlx5_receive_buffer(iface, index), count);
         return;
-    }
-    if (++iface->tags->packets_seen[index] % packets == 0) {
-        uct_mlx5_receive_again(iface, cqe->wqe_counter);
     }
     memcpy(&packet, (char *)cqe + UCT_MLX5_CQE_STRIDE_INDEX_OFFSET, sizeof(packet));
     data = data ? data : uct_mlx5_receive_buffer(iface, (size_t)index * packets + be16toh(packet));
