@@ -56,14 +56,16 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         trial_t *run;
-    } trials[] = {{"death", try_death},     {"kills", try_kills},
-                  {"stop", try_stop},       {"leftovers", try_leftovers},
-                  {"soak", try_soak},       {"pair", try_pair},
-                  {"crowd", try_crowd},     {"descriptors", try_descriptors},
-                  {"apart", try_apart},     {"stranger", try_stranger},
-                  {"fork", try_fork},       {"load", try_load},
-                  {"network", try_network}, {"latency", try_latency},
-                  {"flood", try_flood},     {"forced", try_forced}};
+    } trials[] = {{"death", try_death},        {"kills", try_kills},
+                  {"stop", try_stop},          {"leftovers", try_leftovers},
+                  {"soak", try_soak},          {"pair", try_pair},
+                  {"crowd", try_crowd},        {"descriptors", try_descriptors},
+                  {"apart", try_apart},        {"stranger", try_stranger},
+                  {"fork", try_fork},          {"load", try_load},
+                  {"network", try_network},    {"latency", try_latency},
+                  {"flood", try_flood},        {"forced", try_forced},
+                  {"dying", try_dying},        {"unreadable", try_unreadable},
+                  {"abandoned", try_abandoned}};
 
     for (size_t i = 0; argc == 4 && i < ucs_static_array_size(trials); i++) {
         if (is(argv[1], trials[i].name)) {

@@ -13,14 +13,14 @@
 /* `what` is a word that the trial defines. The transports come from UCX_TLS. */
 typedef void trial_t(const char *what, unsigned count);
 
-trial_t try_death, try_kills, try_forced, try_leftovers; /* death.c */
-trial_t try_stop;                                        /* stop.c */
-trial_t try_soak, try_pair;                              /* soak.c */
-trial_t try_crowd, try_descriptors;                      /* crowd.c */
-trial_t try_apart, try_stranger, try_fork, try_load;     /* process.c */
-trial_t try_network;                                     /* network.c */
-trial_t try_latency;                                     /* latency.c */
-trial_t try_flood;                                       /* flood.c */
+trial_t try_death, try_kills, try_forced, try_leftovers;    /* death.c */
+trial_t try_stop, try_unreadable, try_abandoned, try_dying; /* stop.c */
+trial_t try_soak, try_pair;                                 /* soak.c */
+trial_t try_crowd, try_descriptors;                         /* crowd.c */
+trial_t try_apart, try_stranger, try_fork, try_load;        /* process.c */
+trial_t try_network;                                        /* network.c */
+trial_t try_latency;                                        /* latency.c */
+trial_t try_flood;                                          /* flood.c */
 
 static inline bool is(const char *what, const char *word)
 {

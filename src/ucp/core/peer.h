@@ -43,7 +43,8 @@ struct ucp_peer {
     unsigned gets_alone;      /* small gets still to do without it, since it was slow */
     uint32_t invitation;
     uint32_t chunks_claimed; /* by the helper, if the last invitation did not wait for them */
-    _Atomic uint64_t epoch;  /* in place of a board's, on the link to this same worker */
+    int has_helped;
+    _Atomic uint64_t epoch; /* in place of a board's, on the link to this same worker */
 
     ucp_inflow_t inflow;
     /*

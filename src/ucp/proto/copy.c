@@ -8,6 +8,7 @@
 #include <ucp/rma/memory.h>
 #include <ucs/sys/sys.h>
 #include <ucs/time/time.h>
+#include <uct/base/segment.h>
 
 #include <sched.h>
 
@@ -124,11 +125,12 @@ static size_t invite(ucp_peer_t *peer, const ucp_copy_t *copy)
 /* A helper copies a chunk as soon as it claims it, so this is short unless it lost its core. */
 static ucs_status_t await_helper(uct_link_t *link, size_t chunks, ucs_time_t patience)
 {
+    const ucp_board_t *board = link->board_out;
     ucs_time_t since = 0;
 
-    for (unsigned spins = 1; chunks_helped(link->board_out) < chunks; spins++) {
+    for (unsigned spins = 1; chunks_helped(board) < chunks; spins++) {
         if (spins % SPINS_BEFORE_YIELD == 0) {
-            if (!link->ops->is_alive(link)) {
+            if (!link->ops->is_alive(link) && !uct_life_is_held(&board->helping)) {
                 return UCS_ERR_CONNECTION_RESET;
             }
             since = since ? since : ucs_get_time();
@@ -138,8 +140,7 @@ static ucs_status_t await_helper(uct_link_t *link, size_t chunks, ucs_time_t pat
             sched_yield();
         }
     }
-    return atomic_load(&((ucp_board_t *)link->board_out)->helped) & HELPER_FAILED ? UCS_ERR_IO_ERROR
-                                                                                  : UCS_OK;
+    return atomic_load(&board->helped) & HELPER_FAILED ? UCS_ERR_IO_ERROR : UCS_OK;
 }
 
 void ucp_copy_await_straggler(ucp_peer_t *peer)
@@ -174,10 +175,7 @@ ucs_status_t ucp_copy_shared(ucp_peer_t *peer, const ucp_copy_t *copy)
     }
     if (help == UCS_INPROGRESS) {
         peer->chunks_claimed = total - ours;
-        if (status == UCS_OK) {
-            return UCS_INPROGRESS;
-        }
-        ucp_copy_await_straggler(peer);
+        return status == UCS_OK ? UCS_INPROGRESS : UCP_COPY_FAILED_IN_USE;
     }
     return status;
 }
@@ -222,6 +220,11 @@ void ucp_copy_on_help(ucp_peer_t *peer, const ucp_message_t *message)
                        .length = help.length,
                        .direction = help.direction};
     ucs_status_t status = UCS_OK;
+    if (!peer->has_helped) {
+        uct_life_init(&board->helping);
+        peer->has_helped = 1;
+    }
+    pthread_mutex_lock(&board->helping);
     atomic_store_explicit(&board->invitation_seen, help.generation, memory_order_relaxed);
     while (copy.local != NULL && status == UCS_OK &&
            claim(board, help.generation, -(uint64_t)1, &claims)) {
@@ -231,5 +234,6 @@ void ucp_copy_on_help(ucp_peer_t *peer, const ucp_message_t *message)
                                       : UCS_ERR_INVALID_PARAM;
         atomic_fetch_add(&board->helped, status == UCS_OK ? 1 : 1 + HELPER_FAILED);
     }
+    pthread_mutex_unlock(&board->helping);
     ucp_memory_leave(peer->worker);
 }

@@ -59,6 +59,7 @@ void ucp_rendezvous_pull(ucp_peer_t *peer, ucp_request_t *req, uint64_t offer, s
 {
     ucp_send_bind(req, NULL);
     if (!ucp_send_name(req)) {
+        ucp_copy_await_straggler(peer);
         ucp_send_answer(peer, offer, UCS_ERR_NO_MEMORY);
         ucp_request_complete(req, UCS_ERR_NO_MEMORY);
         return;

@@ -29,10 +29,12 @@ typedef struct {
     int wants_no_help;
 } ucp_copy_t;
 
+#define UCP_COPY_FAILED_IN_USE UCS_ERR_BUSY
+
 /*
  * Does the copy before it returns. The peer takes a share if it is progressing meanwhile. If it
  * stalls in that, the result is UCS_INPROGRESS: the copy is done, but the peer may use the buffer
- * until it has answered a later message.
+ * until it has answered a later message. UCP_COPY_FAILED_IN_USE is the same for a copy that failed.
  */
 ucs_status_t ucp_copy_shared(ucp_peer_t *peer, const ucp_copy_t *copy);
 

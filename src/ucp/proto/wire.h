@@ -12,6 +12,7 @@
 
 #include <ucp/core/context.h>
 
+#include <pthread.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 
@@ -156,6 +157,9 @@ typedef struct {
     alignas(UCS_SYS_CACHE_LINE_SIZE) _Atomic uint64_t served;
     _Atomic uint64_t refusal;
     atomic_bool wants_ack;
+
+    /* Robust, and held by the thread that helps, which can outlive its process's other threads. */
+    alignas(UCS_SYS_CACHE_LINE_SIZE) pthread_mutex_t helping;
 } ucp_board_t;
 
 _Static_assert(sizeof(ucp_board_t) <= UCT_LINK_BOARD_SIZE, "the board is too small");

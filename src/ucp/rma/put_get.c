@@ -145,22 +145,50 @@ static UCS_F_ALWAYS_INLINE void copy_plain(const access_t *access, size_t length
     ucs_copy(is_read ? access->buffer : remote, is_read ? remote : access->buffer, length);
 }
 
-/* An empty get, which no forced close ends, is answered once the target has left our buffer. */
-static ucs_status_ptr_t outlast_helper(ucp_peer_t *peer, const ucp_request_param_t *param)
+/* Sends an access as a message that no forced close ends. */
+static void send_unbound(const access_t *access, ucp_request_t *req, size_t length, ucp_kind_t kind)
 {
-    ucp_request_t *req = ucp_request_new(peer->worker, param, UCP_REQUEST_SEND);
+    ucp_dt_iter_init_bytes(&req->iter, access->buffer, length);
+    req->send.header.rma = (ucp_rma_header_t){.key = access->rkey->window.key,
+                                              .address = access->address,
+                                              .request = req->id,
+                                              .length = length};
+    ucp_send_start(access->ep->peer, req, kind);
+}
 
-    if (req != NULL) {
-        ucp_send_bind(req, NULL);
-    }
-    if (req == NULL || !ucp_send_name(req)) {
+/*
+ * A get, even an empty one, is answered only once the target has left our buffer. If the copy
+ * failed, `undone` is its length, and messages do it again.
+ */
+static ucs_status_ptr_t outlast_helper(const access_t *access, size_t undone,
+                                       const ucp_request_param_t *param)
+{
+    ucp_peer_t *peer = access->ep->peer;
+    int needs_put = undone > 0 && access->direction == UCT_COPY_WRITE;
+    ucp_request_t *req = ucp_request_new(peer->worker, param, UCP_REQUEST_SEND), *put = NULL;
+
+    if (req == NULL) {
         ucp_copy_await_straggler(peer);
-        return req ? ucp_request_abandon(req, UCS_ERR_NO_MEMORY)
-                   : UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+        return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+    }
+    ucp_send_bind(req, NULL);
+    if (!ucp_send_name(req) ||
+        (needs_put && (put = ucp_request_new(peer->worker, NULL, UCP_REQUEST_SEND)) == NULL)) {
+        ucp_copy_await_straggler(peer);
+        if (req->id != UCP_ID_NONE) {
+            ucp_ids_remove(&peer->worker->request_ids, req->id);
+        }
+        return ucp_request_abandon(req, UCS_ERR_NO_MEMORY);
+    }
+
+    if (needs_put) {
+        ucp_send_bind(put, NULL);
+        send_unbound(access, put, undone, UCP_KIND_PUT);
+    } else if (undone > 0) {
+        peer->has_sent_gets = 1;
     }
     req->flags |= UCP_REQUEST_AWAITS;
-    req->send.header.rma = (ucp_rma_header_t){.request = req->id};
-    ucp_send_start(peer, req, UCP_KIND_GET);
+    send_unbound(access, req, needs_put ? 0 : undone, UCP_KIND_GET);
     return ucp_request_result(req, param);
 }
 
@@ -190,11 +218,12 @@ static ucs_status_ptr_t copy_within_host(const access_t *access, size_t length,
 
     ucs_status_t status = ucp_copy_shared(peer, &copy);
     if (status < UCS_OK) {
-        return UCP_SEND_DECLINED;
+        return status == UCP_COPY_FAILED_IN_USE ? outlast_helper(access, length, param)
+                                                : UCP_SEND_DECLINED;
     }
     count_access(peer, access->direction, length);
     return status == UCS_OK ? ucp_request_needless(peer->worker, param)
-                            : outlast_helper(peer, param);
+                            : outlast_helper(access, 0, param);
 }
 
 static void copy_mapped(const access_t *access, ucp_request_t *req)

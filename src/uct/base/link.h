@@ -31,7 +31,7 @@ enum {
 
 /* Every link takes a record of this size, and offers a board of this size or none. */
 #define UCT_LINK_MAX_RECORD (33 * 1024ul)
-#define UCT_LINK_BOARD_SIZE (3 * UCS_SYS_CACHE_LINE_SIZE)
+#define UCT_LINK_BOARD_SIZE (4 * UCS_SYS_CACHE_LINE_SIZE)
 
 typedef enum {
     UCT_COPY_READ,

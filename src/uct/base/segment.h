@@ -7,6 +7,8 @@
 
 #include <ucs/type/status.h>
 
+#include <linux/futex.h>
+#include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -37,5 +39,23 @@ void uct_segment_narrow(uct_segment_t *segment, size_t offset, size_t length);
 
 /* Does nothing if the address is NULL. */
 void uct_segment_detach(uct_segment_t *segment);
+
+/* A mutex in a segment, by which other processes see whether the thread that locked it lives. */
+static inline void uct_life_init(pthread_mutex_t *life)
+{
+    pthread_mutexattr_t attr;
+
+    pthread_mutexattr_init(&attr);
+    pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(life, &attr);
+    pthread_mutexattr_destroy(&attr);
+}
+
+static inline int uct_life_is_held(const pthread_mutex_t *life)
+{
+    /* The futex word names the holder until it unlocks or dies. Pairs with either. */
+    return (__atomic_load_n(&life->__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK) != 0;
+}
 
 #endif

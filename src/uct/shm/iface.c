@@ -37,13 +37,8 @@ static ucs_config_global_list_entry_t config_table = {.name = "Shared-memory tra
 static void begin_life(void *header)
 {
     pthread_mutex_t *life = &((uct_shm_header_t *)header)->life;
-    pthread_mutexattr_t attr;
 
-    pthread_mutexattr_init(&attr);
-    pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
-    pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init(life, &attr);
-    pthread_mutexattr_destroy(&attr);
+    uct_life_init(life);
     pthread_mutex_lock(life);
 }
 

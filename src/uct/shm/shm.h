@@ -5,8 +5,6 @@
 #include <uct/base/segment.h>
 #include <uct/shm/layout.h>
 
-#include <linux/futex.h>
-
 #define UCT_SHM_CACHED_MAPPINGS 4
 #define UCT_SHM_MIN_TIMED_COPY  2048
 #define UCT_SHM_FIRST_LIMIT     (4096 - sizeof(uct_shm_slot_t))
@@ -99,9 +97,7 @@ static inline int uct_shm_peer_is_alive(const uct_shm_link_t *link)
 {
     const uct_shm_header_t *peer = uct_shm_peer(link);
 
-    /* The futex word names the holder until it unlocks or dies. Pairs with either. */
-    return peer != NULL &&
-           (__atomic_load_n(&peer->life.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK) != 0;
+    return peer != NULL && uct_life_is_held(&peer->life);
 }
 
 /* link.c */
