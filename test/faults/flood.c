@@ -11,7 +11,7 @@ static struct {
     atomic_bool must_stop;
 } * shared;
 
-static char buffer[MIB];
+static char *buffer;
 static size_t limit = 256 * MIB;
 
 static double resident(void)
@@ -60,6 +60,8 @@ void try_flood(const char *what, unsigned size)
     const char *setting = getenv("UCX_UNEXPECTED_LIMIT");
 
     limit = setting ? strtoul(setting, NULL, 10) * MIB : limit;
+    CHECK((buffer = malloc(size)) != NULL);
+    fill(buffer, size, 0);
     shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     child_t child = spawn();
     node_t node = node_open(NULL, ALL_FEATURES);

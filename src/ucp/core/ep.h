@@ -33,6 +33,7 @@ struct ucp_ep {
     unsigned holders;
     uint64_t remote_connection;
     ucs_list_link_t requests; /* those that are with its peer */
+    size_t deferred;          /* how many of them are UCP_REQUEST_DEFERRED */
 
     struct {
         ucs_list_link_t receives;

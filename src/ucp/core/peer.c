@@ -8,13 +8,14 @@
 
 #include <stdlib.h>
 
-#define NUM_REQUEST_LISTS 6
+#define NUM_REQUEST_LISTS 7
 
 /* Flushes come last, since how they end depends on whether anything before them was lost. */
 static ucs_list_link_t *request_list(ucp_peer_t *peer, unsigned i)
 {
     ucs_list_link_t *lists[NUM_REQUEST_LISTS] = {&peer->waiting, &peer->reads, &peer->staged,
-                                                 &peer->held,    &peer->queue, &peer->flushes};
+                                                 &peer->held,    &peer->queue, &peer->held_flushes,
+                                                 &peer->flushes};
 
     return lists[i];
 }
@@ -35,6 +36,7 @@ ucp_peer_t *ucp_peer_create(ucp_worker_t *worker, uct_link_t *link)
     ucs_list_head_init(&peer->in_unsettled);
     ucs_list_head_init(&peer->in_owed_acks);
     ucs_list_head_init(&peer->in_slow_targets);
+    ucs_list_head_init(&peer->in_resting);
     ucs_list_add_tail(&worker->peers, &peer->in_worker);
 
     if (link != NULL) {
@@ -84,8 +86,18 @@ void ucp_peer_put(ucp_peer_t *peer)
         ucs_list_del(&peer->in_unsettled);
         ucs_list_del(&peer->in_owed_acks);
         ucs_list_del(&peer->in_slow_targets);
+        ucs_list_del(&peer->in_resting);
         free(peer);
     }
+}
+
+static UCS_F_NOINLINE void end_deferred(ucp_peer_t *peer, ucp_request_t *req, ucs_status_t status)
+{
+    ucp_peer_hold(peer);
+    ucp_flush_discount(peer, req);
+    ucp_request_complete(req, status);
+    ucp_flush_release_held(peer);
+    ucp_peer_put(peer);
 }
 
 void ucp_peer_end_request(ucp_request_t *req, ucs_status_t status)
@@ -102,7 +114,11 @@ void ucp_peer_end_request(ucp_request_t *req, ucs_status_t status)
     if (peer->inflow.target == req) {
         ucp_inflow_direct(&peer->inflow, NULL, NULL, NULL);
     }
-    if (ucs_unlikely(req->flags & UCP_REQUEST_OWNS_COPY)) {
+    if (ucs_unlikely(req->flags & (UCP_REQUEST_OWNS_COPY | UCP_REQUEST_DEFERRED))) {
+        if (req->flags & UCP_REQUEST_DEFERRED) {
+            end_deferred(peer, req, status);
+            return;
+        }
         free(req->send.copy);
     }
 

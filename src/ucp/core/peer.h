@@ -22,17 +22,20 @@ struct ucp_peer {
     int has_lost_data;      /* the failure ended an operation of the user's */
     ucs_status_t rejection; /* its records are dropped, and this progress will close it */
 
-    ucs_list_link_t queue;   /* requests that the link has not taken, or only in part */
-    ucs_list_link_t staged;  /* taken, but not yet gone */
-    ucs_list_link_t waiting; /* for an answer, a pull or an offer's data */
-    ucs_list_link_t reads;   /* gets and fetches, in the order of their answers */
-    ucs_list_link_t held;    /* sends of streams that are held, and the flushes behind them */
+    ucs_list_link_t queue;        /* requests that the link has not taken, or only in part */
+    ucs_list_link_t staged;       /* taken, but not yet gone */
+    ucs_list_link_t waiting;      /* for an answer, a pull or an offer's data */
+    ucs_list_link_t reads;        /* gets and fetches, in the order of their answers */
+    ucs_list_link_t held;         /* sends of streams that are held */
+    ucs_list_link_t held_flushes; /* behind deferred sends */
     ucs_list_link_t flushes;
     int is_staging;
     uint64_t drains; /* how often the link has emptied its stage */
 
     uint8_t is_held;      /* by its backlog, so our tagged messages go as offers */
     uint8_t holds_sender; /* the reverse */
+    size_t deferred;      /* requests that are UCP_REQUEST_DEFERRED */
+    uint64_t deferrals;   /* how many there have been */
 
     uint64_t reads_sent;
     uint64_t writes_sent;
@@ -69,6 +72,7 @@ struct ucp_peer {
     ucs_list_link_t in_unsettled;
     ucs_list_link_t in_owed_acks;
     ucs_list_link_t in_slow_targets;
+    ucs_list_link_t in_resting;
 };
 
 extern const uct_link_client_t ucp_link_client, ucp_link_client_with_offload;

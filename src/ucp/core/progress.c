@@ -67,6 +67,10 @@ static UCS_F_NOINLINE unsigned do_chores(ucp_worker_t *worker)
     if (!ucs_list_is_empty(&worker->slow_targets)) {
         count += ucp_rma_take_over(worker);
     }
+    if (!ucs_list_is_empty(&worker->resting)) {
+        ucp_send_resume_resting(worker);
+        count++;
+    }
     if (worker->has_rejected_peers) {
         close_rejected_peers(worker);
         count++;

@@ -25,8 +25,11 @@ enum {
 
     /* A posted receive, on a worker that offloads tags. */
     UCP_REQUEST_OFFLOADED = UCS_BIT(12),
-    UCP_REQUEST_UNFIT = UCS_BIT(13),    /* no later one can push it to a device */
-    UCP_REQUEST_HOLDS_ALL = UCS_BIT(14) /* in software, and keeps all later ones there */
+    UCP_REQUEST_UNFIT = UCS_BIT(13),     /* no later one can push it to a device */
+    UCP_REQUEST_HOLDS_ALL = UCS_BIT(14), /* in software, and keeps all later ones there */
+
+    /* A hold made it wait outside the queue, so flushes count it until it ends. */
+    UCP_REQUEST_DEFERRED = UCS_BIT(15)
 };
 
 /* Which callback it takes. */
@@ -44,6 +47,7 @@ typedef struct ucp_send_state {
         void *copy;
         uint64_t guard;
         uint64_t read_number;
+        uint64_t deferral_number;
     };
 } ucp_send_state_t;
 
@@ -52,8 +56,12 @@ typedef struct ucp_flush_state {
     uint64_t writes;
     uint64_t reads;
     uint64_t drains;
+    uint64_t deferrals;
     ucp_request_t *parent; /* a worker's flush */
-    size_t children;
+    union {
+        size_t children; /* of a parent */
+        size_t deferred; /* sends before it that have yet to end */
+    };
     ucs_status_t status;
 } ucp_flush_state_t;
 

@@ -117,7 +117,7 @@ static void init_empty(ucp_worker_t *worker, ucp_context_t *context)
     ucs_list_link_t *lists[] = {
         &worker->posted.list,   &worker->unexpected.list, &worker->peers,      &worker->unsettled,
         &worker->owed_acks,     &worker->slow_targets,    &worker->held_descs, &worker->postponed,
-        &worker->ready_streams, &worker->cm_events,       &worker->listeners};
+        &worker->ready_streams, &worker->cm_events,       &worker->listeners,  &worker->resting};
 
     for (size_t i = 0; i < ucs_static_array_size(lists); i++) {
         ucs_list_head_init(lists[i]);

@@ -74,6 +74,7 @@ typedef struct ucp_worker {
     ucs_list_link_t unsettled;    /* peers that a flush may have to wait for */
     ucs_list_link_t owed_acks;    /* peers whose writes were served in this progress */
     ucs_list_link_t slow_targets; /* peers with gets that we could also do ourselves */
+    ucs_list_link_t resting;      /* peers whose queue goes on in the next progress */
     ucs_list_link_t held_descs;   /* messages that the user holds */
     ucs_list_link_t postponed;    /* finished requests, each with its status in its iterator */
     ucs_list_link_t ready_streams;

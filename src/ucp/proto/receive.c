@@ -51,6 +51,10 @@ static void on_answer(ucp_peer_t *peer, const ucp_message_t *message)
     ucp_send_end(peer, request, ucp_wire_status(answer->status));
 }
 
+static void ignore(ucp_peer_t *peer UCS_V_UNUSED, const ucp_message_t *message UCS_V_UNUSED)
+{
+}
+
 static void (*const handlers[UCP_KIND_LAST])(ucp_peer_t *, const ucp_message_t *) = {
     [UCP_KIND_TAG] = ucp_tag_on_message,
     [UCP_KIND_SYNC] = ucp_tag_on_message,
@@ -68,7 +72,8 @@ static void (*const handlers[UCP_KIND_LAST])(ucp_peer_t *, const ucp_message_t *
     [UCP_KIND_HELP] = ucp_copy_on_help,
     [UCP_KIND_ACK] = ucp_flush_on_ack,
     [UCP_KIND_CLOSE] = ucp_ep_on_close,
-    [UCP_KIND_HOLD] = ucp_backlog_on_hold};
+    [UCP_KIND_HOLD] = ucp_backlog_on_hold,
+    [UCP_KIND_PAUSE] = ignore};
 
 static UCS_F_ALWAYS_INLINE int parse(unsigned id, char *data, size_t length, ucp_message_t *message)
 {
@@ -116,7 +121,9 @@ static UCS_F_NOINLINE int receive_any(uct_link_t *link, unsigned id, void *data,
         ucp_inflow_receive(peer, data, length, id == UCT_LINK_ID_PAYLOAD);
     } else if (ucs_likely(parse(id, data, length, &message))) {
         if (ucs_unlikely(peer->inflow.remaining > 0)) {
-            ucp_inflow_finish(peer, UCS_ERR_CONNECTION_RESET);
+            int is_pause = message.kind == UCP_KIND_PAUSE && ucp_stream_is_arriving(peer);
+
+            ucp_inflow_finish(peer, is_pause ? UCS_OK : UCS_ERR_CONNECTION_RESET);
         }
         if (message.form == UCP_FORM_LONG) {
             peer->inflow.remaining = message.length;

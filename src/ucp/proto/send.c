@@ -8,6 +8,8 @@
 /* A generic datatype packs at least this much at a time, to spread the cost of its calls. */
 #define MIN_PIECE (8 * UCS_KBYTE)
 #define MAX_PIECE (32 * UCS_KBYTE)
+/* Only progress hears of a hold, so a stream sends no more than this without it. */
+#define MAX_STREAM_BURST (4 * UCS_MBYTE)
 
 static int is_am(ucp_kind_t kind)
 {
@@ -50,8 +52,7 @@ static unsigned choose_form(const ucp_peer_t *peer, const ucp_request_t *req)
     if (req->kind >= UCP_KIND_GET) {
         return UCP_FORM_WHOLE;
     }
-    if ((ucs_unlikely(peer->is_held) && req->kind <= UCP_KIND_SYNC) ||
-        (req->kind == UCP_KIND_SYNC && ucp_offload_reaches(peer))) {
+    if (req->kind == UCP_KIND_SYNC && ucp_offload_reaches(peer)) {
         return UCP_FORM_OFFER;
     }
     if (req->kind <= UCP_KIND_AM_REPLY && !(req->flags & UCP_REQUEST_EAGER) &&
@@ -85,7 +86,10 @@ static void account_start(ucp_peer_t *peer, ucp_request_t *req, unsigned form)
         req->flags |= UCP_REQUEST_RENDEZVOUS | UCP_REQUEST_AWAITS;
         ucp_lane_count(peer->lane, UCP_PROTOCOL_RENDEZVOUS, req->iter.length);
     } else if (req->kind <= UCP_KIND_STREAM) {
-        ucp_lane_count(peer->lane, UCP_PROTOCOL_EAGER, req->iter.length);
+        /* The rest of a paused message is not another. */
+        if (form == UCP_FORM_WHOLE || req->iter.offset == 0) {
+            ucp_lane_count(peer->lane, UCP_PROTOCOL_EAGER, req->iter.length);
+        }
     } else if (req->kind == UCP_KIND_PUT || req->kind == UCP_KIND_GET ||
                req->kind == UCP_KIND_ATOMIC) {
         ucp_rma_note_sent(peer, req);
@@ -113,14 +117,31 @@ static void write_head(ucp_peer_t *peer, const ucp_request_t *req, unsigned form
     if (form == UCP_FORM_OFFER) {
         write_offer(peer, req, (ucp_offer_t *)head);
     } else if (form == UCP_FORM_LONG) {
-        *(uint64_t *)head = req->iter.length;
+        *(uint64_t *)head = ucp_dt_iter_left(&req->iter);
     }
+}
+
+/* A send that only a hold makes an offer is still owed what a flush promises an eager one. */
+static UCS_F_NOINLINE unsigned choose_held_form(ucp_peer_t *peer, ucp_request_t *req, unsigned form)
+{
+    if (req->kind > UCP_KIND_SYNC) {
+        return form;
+    }
+    if (form != UCP_FORM_OFFER) {
+        ucp_flush_defer(peer, req);
+    }
+    return UCP_FORM_OFFER;
 }
 
 static ucs_status_t send_first(ucp_peer_t *peer, ucp_request_t *req)
 {
     uct_link_t *link = peer->link;
     unsigned form = choose_form(peer, req);
+
+    if (ucs_unlikely(peer->is_held)) {
+        form = choose_held_form(peer, req, form);
+    }
+
     unsigned id = req->kind | form | (form == UCP_FORM_LONG ? UCT_LINK_MORE : 0);
     size_t user_length = is_am(req->kind) ? req->send.header.am.user_length : 0;
     size_t size = prefix_size(form) + ucp_header_size(req->kind) +
@@ -189,18 +210,36 @@ static int has_fragments(const ucp_request_t *req)
            ucp_dt_iter_left(&req->iter) > 0;
 }
 
-static int is_held(const ucp_peer_t *peer, const ucp_request_t *req)
+static int is_held(const ucp_request_t *req)
 {
-    if (req->kind == UCP_KIND_FLUSH) {
-        return !ucs_list_is_empty(&peer->held);
+    return req->kind == UCP_KIND_STREAM && req->ep != NULL && req->ep->stream.is_held;
+}
+
+/* Ends a stream's long message here, so that the request can start again from its offset. */
+static ucs_status_t pause_stream(ucp_peer_t *peer, ucp_request_t *req)
+{
+    ucs_status_t status = peer->link->ops->send(peer->link, UCP_KIND_PAUSE, "", 0, NULL, 0);
+
+    if (status == UCS_INPROGRESS) {
+        ucp_send_note_staged(peer);
     }
-    return req->kind == UCP_KIND_STREAM && !(req->flags & UCP_REQUEST_STARTED) && req->ep != NULL &&
-           req->ep->stream.is_held;
+    if (status >= UCS_OK) {
+        req->flags &= ~UCP_REQUEST_STARTED;
+    }
+    return status;
+}
+
+static UCS_F_NOINLINE ucs_status_t rest(ucp_peer_t *peer)
+{
+    ucp_list_join_once(&peer->worker->resting, &peer->in_resting);
+    ucp_worker_want_chores(peer->worker);
+    return UCS_ERR_NO_RESOURCE;
 }
 
 /* Returns what the link said of the last record, or why the request cannot go on. */
 static ucs_status_t send_records(ucp_peer_t *peer, ucp_request_t *req)
 {
+    size_t from = req->iter.offset;
     ucs_status_t status = UCS_OK;
 
     if (!(req->flags & UCP_REQUEST_STARTED)) {
@@ -213,6 +252,9 @@ static ucs_status_t send_records(ucp_peer_t *peer, ucp_request_t *req)
         if (!has_fragments(req)) {
             break;
         }
+        if (req->kind == UCP_KIND_STREAM && req->iter.offset - from >= MAX_STREAM_BURST) {
+            return rest(peer);
+        }
         status = send_fragment(peer, &req->iter);
     }
     return status;
@@ -220,8 +262,11 @@ static ucs_status_t send_records(ucp_peer_t *peer, ucp_request_t *req)
 
 static ucs_status_t transmit(ucp_peer_t *peer, ucp_request_t *req)
 {
-    if (req->kind == UCP_KIND_FLUSH || is_held(peer, req)) {
+    if (req->kind == UCP_KIND_FLUSH) {
         return UCS_OK;
+    }
+    if (ucs_unlikely(is_held(req))) {
+        return req->flags & UCP_REQUEST_STARTED ? pause_stream(peer, req) : UCS_OK;
     }
     if (!(req->flags & UCP_REQUEST_GUARDED)) {
         return send_records(peer, req);
@@ -241,6 +286,12 @@ static ucs_status_t transmit(ucp_peer_t *peer, ucp_request_t *req)
 /* The request is in no list, and its last record is sent, unless it is held. */
 static void retire(ucp_peer_t *peer, ucp_request_t *req, ucs_status_t status)
 {
+    if (ucs_unlikely(is_held(req)) && status >= UCS_OK) {
+        ucs_list_add_tail(&peer->held, &req->link);
+        ucp_flush_defer(peer, req);
+        return;
+    }
+
     ucs_list_head_init(&req->link);
     ucp_dt_stage_release(&req->iter);
     if (ucs_unlikely(status < UCS_OK)) {
@@ -250,9 +301,6 @@ static void retire(ucp_peer_t *peer, ucp_request_t *req, ucs_status_t status)
                             status);
         }
         ucp_peer_end_request(req, status);
-    } else if (ucs_unlikely(is_held(peer, req))) {
-        ucs_list_add_tail(&peer->held, &req->link);
-        ucp_peer_unsettle(peer);
     } else if (req->kind == UCP_KIND_FLUSH) {
         ucp_flush_await(peer, req);
     } else if (req->flags & UCP_REQUEST_AWAITS) {
@@ -320,6 +368,19 @@ void ucp_send_retry_held(ucp_peer_t *peer)
         peer->direct_below = 0;
     }
     ucp_send_resume(peer);
+}
+
+void ucp_send_resume_resting(ucp_worker_t *worker)
+{
+    UCS_LIST_HEAD(peers);
+
+    ucs_list_splice_tail(&peers, &worker->resting);
+    while (!ucs_list_is_empty(&peers)) {
+        ucp_peer_t *peer = ucs_list_head(&peers, ucp_peer_t, in_resting);
+
+        ucs_list_del_init(&peer->in_resting);
+        ucp_send_resume(peer);
+    }
 }
 
 void ucp_send_on_writable(uct_link_t *link)

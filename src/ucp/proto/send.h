@@ -67,6 +67,7 @@ static inline void ucp_send_answer(ucp_peer_t *peer, uint64_t request, ucs_statu
 void ucp_send_resume(ucp_peer_t *peer);
 /* The same, after putting what was held back at the front. */
 void ucp_send_retry_held(ucp_peer_t *peer);
+void ucp_send_resume_resting(ucp_worker_t *worker);
 void ucp_send_on_writable(uct_link_t *link);
 
 /* The result of a call whose message the link has staged. */

@@ -5,7 +5,8 @@
  *   long:   length, header; the data follows in records of its own, with nothing between them
  *   offer:  ucp_offer_t, header; the data stays with the sender until the receiver asks
  *
- * Any other record in the middle of a long message cuts that message off.
+ * Any other record in the middle of a long message cuts that message off. A pause does no harm to a
+ * stream's, whose rest comes later as a new message.
  */
 #ifndef UCP_PROTO_WIRE_H
 #define UCP_PROTO_WIRE_H
@@ -36,6 +37,7 @@ typedef enum {
     UCP_KIND_CLOSE,
     UCP_KIND_HOLD,
     UCP_KIND_FENCE, /* has no header either */
+    UCP_KIND_PAUSE, /* nor has this */
     UCP_KIND_LAST,
 
     UCP_KIND_FLUSH = UCP_KIND_LAST /* only holds a place in a send queue */

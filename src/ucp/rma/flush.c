@@ -21,14 +21,15 @@ static int has_new_refusal(const ucp_peer_t *peer)
 static UCS_F_ALWAYS_INLINE int is_settled(ucp_peer_t *peer)
 {
     return ucs_list_is_empty(&peer->queue) && ucs_list_is_empty(&peer->reads) &&
-           ucs_list_is_empty(&peer->held) && !peer->is_staging &&
+           !peer->is_staging &&
            (peer->acked.served == peer->writes_sent ||
             ucp_flush_writes_are_served(peer, peer->writes_sent));
 }
 
 static UCS_F_ALWAYS_INLINE int needs_no_flush(ucp_peer_t *peer)
 {
-    return is_settled(peer) && ucs_list_is_empty(&peer->flushes) && !has_new_refusal(peer);
+    return is_settled(peer) && peer->deferred == 0 && ucs_list_is_empty(&peer->flushes) &&
+           !has_new_refusal(peer);
 }
 
 static int is_done(ucp_peer_t *peer, const ucp_flush_state_t *flush)
@@ -82,7 +83,7 @@ void ucp_flush_on_ack(ucp_peer_t *peer, const ucp_message_t *message)
     ucp_flush_check(peer);
 }
 
-void ucp_flush_await(ucp_peer_t *peer, ucp_request_t *req)
+static void await_link(ucp_peer_t *peer, ucp_request_t *req)
 {
     int is_first = ucs_list_is_empty(&peer->flushes);
 
@@ -98,6 +99,66 @@ void ucp_flush_await(ucp_peer_t *peer, ucp_request_t *req)
     ucs_list_add_tail(&peer->flushes, &req->link);
     if (is_first && is_done(peer, &req->flush)) {
         ucp_peer_end_request(req, take_refusal(peer));
+    }
+}
+
+void ucp_flush_await(ucp_peer_t *peer, ucp_request_t *req)
+{
+    req->flush.deferred = req->ep != NULL ? req->ep->deferred : peer->deferred;
+    if (ucs_unlikely(req->flush.deferred > 0)) {
+        req->flush.deferrals = peer->deferrals;
+        ucs_list_add_tail(&peer->held_flushes, &req->link);
+    } else {
+        await_link(peer, req);
+    }
+}
+
+void ucp_flush_defer(ucp_peer_t *peer, ucp_request_t *send)
+{
+    if (send->flags & UCP_REQUEST_DEFERRED) {
+        return;
+    }
+    send->flags |= UCP_REQUEST_DEFERRED;
+    send->send.deferral_number = ++peer->deferrals;
+    peer->deferred++;
+    if (send->ep != NULL) {
+        send->ep->deferred++;
+    }
+    ucp_peer_unsettle(peer);
+}
+
+void ucp_flush_discount(ucp_peer_t *peer, const ucp_request_t *send)
+{
+    ucp_request_t *req;
+
+    peer->deferred--;
+    if (send->ep != NULL) {
+        send->ep->deferred--;
+    }
+    ucs_list_for_each(req, &peer->held_flushes, link) {
+        req->flush.deferred -= send->send.deferral_number <= req->flush.deferrals &&
+                               (req->ep == NULL || req->ep == send->ep);
+    }
+}
+
+static ucp_request_t *find_released(ucp_peer_t *peer)
+{
+    ucp_request_t *req;
+
+    ucs_list_for_each(req, &peer->held_flushes, link) {
+        if (req->flush.deferred == 0) {
+            return req;
+        }
+    }
+    return NULL;
+}
+
+/* Callbacks may change the list, so it is searched afresh for each. */
+void ucp_flush_release_held(ucp_peer_t *peer)
+{
+    for (ucp_request_t *req; peer->link != NULL && (req = find_released(peer)) != NULL;) {
+        ucs_list_del(&req->link);
+        await_link(peer, req);
     }
 }
 

@@ -104,6 +104,11 @@ void ucp_rma_send_acks(ucp_worker_t *worker);
 void ucp_flush_start(ucp_peer_t *peer, ucp_request_t *req, ucp_ep_t *ep, ucp_request_t *parent);
 /* For a flush that has reached the head of the queue. */
 void ucp_flush_await(ucp_peer_t *peer, ucp_request_t *req);
+/* For a send that gives up its place in the queue: later flushes wait for its end. */
+void ucp_flush_defer(ucp_peer_t *peer, ucp_request_t *send);
+/* At that end, before its callback and after it. */
+void ucp_flush_discount(ucp_peer_t *peer, const ucp_request_t *send);
+void ucp_flush_release_held(ucp_peer_t *peer);
 void ucp_flush_end(ucp_request_t *req, ucs_status_t status);
 void ucp_flush_complete_ready(ucp_peer_t *peer);
 void ucp_flush_on_ack(ucp_peer_t *peer, const ucp_message_t *message);

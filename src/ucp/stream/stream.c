@@ -116,6 +116,11 @@ static void finish(ucp_peer_t *peer UCS_V_UNUSED, void *ep, ucs_status_t status)
 
 static const ucp_sink_t sink = {destination, consume, finish};
 
+int ucp_stream_is_arriving(const ucp_peer_t *peer)
+{
+    return peer->inflow.sink == &sink;
+}
+
 void ucp_stream_on_message(ucp_peer_t *peer, const ucp_message_t *message)
 {
     uint64_t connection = *(const uint64_t *)message->header;

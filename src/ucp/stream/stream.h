@@ -15,4 +15,7 @@ void ucp_stream_discard(ucp_ep_t *ep);
 /* Lets ucp_stream_worker_poll() report the endpoint, if it has data and the user knows it. */
 void ucp_stream_note_ready(ucp_ep_t *ep);
 
+/* Whether the long message in hand is a stream's. */
+int ucp_stream_is_arriving(const ucp_peer_t *peer);
+
 #endif

@@ -47,6 +47,12 @@ public:
         }
     }
 
+    Op &flush_worker()
+    {
+        Op &o = op();
+        return o.start(ucp_worker_flush_nbx(a->worker(), &o.param));
+    }
+
     static constexpr ucp_tag_t flood_tag = 0xf100d;
     std::list<Bytes> sent, kept;
 };
@@ -84,6 +90,79 @@ TEST_P(Backlog, AFlushWaitsForAHeldStream)
     settle();
     EXPECT_FALSE(flushing.done);
     drain(true);
+    finish_all();
+}
+
+TEST_P(Backlog, FlushesAndACloseWaitForHeldTaggedSends)
+{
+    Op &held = flood(false);
+    Op *waiting[] = {&flush_worker(), &flush(*a), &close(*a, a->link())};
+
+    settle();
+    for (const Op *o : waiting) {
+        EXPECT_FALSE(o->done);
+    }
+    Bytes got = blank(size);
+    for (; sent.size() > 1; kept.splice(kept.end(), sent, sent.begin())) {
+        finish(recv(*b, got, flood_tag));
+    }
+    Op &last = recv(*b, got, flood_tag);
+    finish(*waiting[2]);
+    EXPECT_TRUE(held.done);
+    finish_all();
+    finish(last);
+    expect_same(got, sent.front());
+}
+
+TEST_P(Backlog, AFlushWaitsForNoLaterSendNorAnyLargeOne)
+{
+    Bytes large = blank(4 * MiB), later = blank(8), got = blank(4 * MiB);
+
+    flood(false);
+    send(*a, large, 1);
+    Op &flushing = flush(*a);
+    send(*a, later, 2);
+    drain(false);
+    finish(flushing);
+    finish(recv(*b, got, 1));
+    finish(recv(*b, got, 2));
+    finish_all();
+}
+
+TEST_P(Backlog, AnIdleEndpointFlushesAndClosesBesideAHeldOne)
+{
+    Op &streamed = flood(true);
+    Op &tagged = flood(false);
+    Link &idle = a->connect(b->address);
+
+    finish(flush(*a));
+    finish(close(*a, idle));
+    EXPECT_FALSE(streamed.done || tagged.done);
+
+    Op &flushing = flush_worker();
+    settle();
+    EXPECT_FALSE(flushing.done);
+    finish(close(*a, a->links.front(), force));
+    finish(flushing);
+    EXPECT_EQ(wait(streamed), UCS_ERR_CANCELED);
+    EXPECT_EQ(wait(tagged), UCS_ERR_CANCELED);
+}
+
+TEST_P(Backlog, OneLongStreamSendIsHeldPartWay)
+{
+    Bytes data = pattern(24 * MiB, 1), tail = pattern(8, 2), got = blank(data.size());
+    Op &sending = send_stream(*a, data);
+
+    send_stream(*a, tail);
+    transfer(*a, *b);
+    settle();
+    EXPECT_FALSE(sending.done);
+
+    finish(recv_stream(*b, got, wait_all));
+    expect_same(got, data);
+    got = blank(tail.size());
+    finish(recv_stream(*b, got, wait_all));
+    expect_same(got, tail);
     finish_all();
 }
 
