@@ -11,6 +11,7 @@ MPI_SIZES = [8, 256, 4 * K, 16 * K, 128 * K, M]
 ATOMICS = {"fadd": "lat", "cswap": "lat", "add": "bw"}
 RATES = ("bw", "both", "to-one", "to-all")
 COUNTS = [10, 100, 1000]
+PEER_COSTS = ["start", "connect", "memory", "progress"]
 DEPTH = 100_000
 LOCAL, RDMA = ("shm", "tcp"), ("rc_x", "dc_x")
 # The last size before each change of protocol. The next is measured too.
@@ -107,7 +108,7 @@ def costs() -> Iterator[Case]:
     for transport in LOCAL:
         yield Case("whole", transport, "hpcc", "time")
         yield Case("whole", transport, "netpipe", "time")
-        for kind in ("start", "connect", "memory", "progress"):
+        for kind in PEER_COSTS:
             yield from (Case("cost", transport, "peers", kind, count) for count in COUNTS)
     for queue in ("posted", "unexpected"):
         for kind in ("exact", "wildcard"):

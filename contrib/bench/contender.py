@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from catalog import Case
+from catalog import PEER_COSTS, Case
 from whole import run_whole
 
 UCX_TUNING = {
@@ -31,6 +31,10 @@ def conda_env(name: str) -> Path:
     return Path(subprocess.check_output([ROOT / "contrib/conda-env", name], text=True).strip())
 
 
+# UCX takes long over many peers, so one run gives it all their costs, for every round.
+UCX_PEERS: dict[tuple[str, int], str] = {}
+
+
 class CaseFailed(Exception):
     pass
 
@@ -51,19 +55,23 @@ class Contender:
         """The cost of one operation. With no time to spend, the case checks every byte instead."""
         if case.program == "whole":
             return run_whole(case.operation, self.launcher(case), self.env)
-        if case.program == "cost":
-            command = [str(self.programs / "cost"), case.name]
-            done = subprocess.run(command, env=self.loading, stdout=subprocess.PIPE, text=True)
-            reply = done.stdout
+        if case.operation == "peers" and self.name != "Tern":
+            key = (case.transport, case.size)
+            reply = UCX_PEERS[key] = UCX_PEERS.get(key) or self.run_alone(case)
         else:
-            reply = self.ask(case, milliseconds)
+            reply = self.run_alone(case) if case.program == "cost" else self.ask(case, milliseconds)
         fields = reply.strip().split(maxsplit=2)
         if len(fields) != 3 or not fields[0][0].isdigit():
             self.stop()
             raise CaseFailed(f"{case.name} failed on {self.name}: {reply.strip() or 'no result'}")
         if Path(fields[2]).resolve().parent != self.lib:
             raise SystemExit(f"{self.name} ran on {fields[2]}, which is not in {self.lib}")
-        return float(fields[0])
+        figures = fields[0].split(",")
+        return float(figures[PEER_COSTS.index(case.pattern) if case.operation == "peers" else 0])
+
+    def run_alone(self, case: Case) -> str:
+        command = [str(self.programs / "cost"), case.name]
+        return subprocess.run(command, env=self.loading, stdout=subprocess.PIPE, text=True).stdout
 
     def launcher(self, case: Case) -> list[str]:
         if case.program == "ucp":

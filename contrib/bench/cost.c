@@ -129,12 +129,11 @@ static double worker_bytes(void)
     return (resident_bytes() - before) / WORKERS;
 }
 
-/* Rank 0's worker hears from, and answers, each of rank 1's. All but idle progress is for one peer.
- */
-static double peers_cost(const char *transport, const char *kind, unsigned count)
+/* Rank 0's worker hears from, and answers, each of rank 1's. Prints, for each peer, the time to
+ * start, the time to connect and the memory; and then the time of an idle progress. */
+static void print_peers_costs(const char *transport, unsigned count)
 {
     ucp_worker_h workers[count];
-    ucp_ep_h eps[count];
     uint64_t number = 0;
 
     greet(transport);
@@ -147,16 +146,18 @@ static double peers_cost(const char *transport, const char *kind, unsigned count
     double created = pair_now_ns(), bytes = resident_bytes(), began = pair_now_ns();
     for (unsigned i = 0; i < count; i++) {
         peer_worker = workers[i];
-        peer_ep = eps[i] = peer_trade_ep(peer_worker, peer_worker);
+        peer_ep = peer_trade_ep(peer_worker, peer_worker);
         pair_rank == 1 ? send_number(0, i) : expect(post(0, &number), &number, i);
         pair_rank == 0 ? send_number(0, i) : expect(post(0, &number), &number, i);
     }
     double connected = pair_now_ns();
-    return strcmp(kind, "start") == 0     ? (created - start) / count
-           : strcmp(kind, "connect") == 0 ? (connected - began) / count
-           : strcmp(kind, "memory") == 0  ? (resident_bytes() - bytes) / count
-           : pair_rank == 0               ? (time_each(progress), time_each(progress))
-                                          : 0;
+    double grown = resident_bytes() - bytes;
+    if (pair_rank == 0) {
+        time_each(progress); /* A library may watch its latest peers more closely for a while. */
+        printf("%.3f,%.3f,%.3f,%.3f ns %s\n", (created - start) / count,
+               (connected - began) / count, grown / count, time_each(progress), pair_library());
+    }
+    pair_barrier();
 }
 
 /* The program executes itself again with the time, so that loading the libraries counts. */
@@ -187,16 +188,17 @@ int main(int argc, char **argv)
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
-    alarm(60);
+    alarm(120);
+    if (strcmp(operation, "peers") == 0) {
+        print_peers_costs(transport, strtoul(depth, NULL, 10));
+        return 0;
+    }
     if (strcmp(operation, "posted") == 0 || strcmp(operation, "unexpected") == 0) {
         mask = strcmp(kind, "wildcard") == 0 ? ANY_SOURCE : UINT64_MAX;
         result = match_time(strcmp(operation, "posted") == 0, strtoul(depth, NULL, 10));
     } else {
         if (strcmp(operation, "start") == 0) {
             result = start_time(argv, transport);
-        } else if (strcmp(operation, "peers") == 0) {
-            result = peers_cost(transport, kind, strtoul(depth, NULL, 10));
-            unit = strcmp(kind, "memory") == 0 ? "B" : unit;
         } else if (strcmp(kind, "memory") == 0) {
             greet(transport);
             result = worker_bytes();

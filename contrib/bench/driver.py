@@ -95,11 +95,9 @@ def run_round(result: Result, rivals: dict[str, Contender], time: int) -> None:
 
 def make_rivals(case: Case, options: argparse.Namespace) -> dict[str, Contender]:
     port = {"UCX_NET_DEVICES": options.device} if options.device else {}
-    on_ucx: dict[str, dict[str, str]] = {"default": port, "no library": {}}
+    on_ucx: dict[str, dict[str, str]] = {"default": port, "twin": port, "no library": {}}
     if case.transport in UCX_TUNING:
         on_ucx["tuned"] = UCX_TUNING[case.transport]
-    if case.program != "cost":
-        on_ucx["twin"] = port
     if (case.program, case.transport) == ("mpi", "shm"):
         on_ucx["ob1"] = OB1
     return {"Tern": Contender("Tern", BUILD, options.prefix or BUILD / "prefix", port)} | {

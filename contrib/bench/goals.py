@@ -105,7 +105,7 @@ GOALS = [
     Goal("OpenSHMEM: mean", lambda case: case.program == "shmem", 1, mean),
     Goal("UCT: mean", lambda case: case.verb == "uct", 1, mean),
     Goal("hpcc and NetPIPE: mean", lambda case: case.program == "whole", 1, mean),
-    Goal("every case, against UCX's own noise", lambda case: case.program != "cost", noise),
+    Goal("every case, against UCX's own noise", lambda case: True, noise),
     Goal("a message's time over a larger one's", is_transfer, 1.15, steps, True),
     Goal(
         "cost of a peer or an entry among 1,000, over that among 10",

@@ -3,12 +3,19 @@
 
 #include <ucs/sys/sock.h>
 #include <ucs/sys/sys.h>
+#include <ucs/time/time.h>
 
 #include <errno.h>
 #include <poll.h>
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+
+/* About what it takes to sleep and be woken. */
+#define WATCH_TIME (30 * UCS_NSEC_PER_USEC)
+/* Watching is tried once in so many waits after it was in vain, as when the peer needs this core.
+ */
+#define UNWATCHED_WAITS 64
 
 /* The descriptor of a lane, or after the last lane the worker's own. */
 static int source_fd(const ucp_worker_t *worker, unsigned index)
@@ -89,23 +96,85 @@ ucs_status_t ucp_worker_arm(ucp_worker_h worker)
     return status;
 }
 
+static int has_work(ucp_worker_t *worker)
+{
+    int result = 0;
+
+    ucp_worker_lock(worker);
+    for (unsigned i = 0; i < worker->num_lanes && !result; i++) {
+        uct_base_iface_t *iface = worker->lanes[i].iface;
+
+        result = iface->transport->has_work != NULL && iface->transport->has_work(iface);
+    }
+    ucp_worker_unlock(worker);
+    return result;
+}
+
+/* Whether only lanes that can be watched without a system call have peers. */
+static int is_cheap_to_watch(ucp_worker_t *worker)
+{
+    int result = 1;
+
+    ucs_async_block(&worker->async);
+    for (unsigned i = 0; i < worker->num_lanes; i++) {
+        const uct_base_iface_t *iface = worker->lanes[i].iface;
+
+        result &= iface->transport->has_work != NULL || iface->links == NULL;
+    }
+    ucs_async_unblock(&worker->async);
+    return result;
+}
+
+static void note_wait(ucp_worker_t *worker, ucs_time_t began, int has_watched, int has_slept)
+{
+    unsigned left = atomic_load_explicit(&worker->unwatched_waits, memory_order_relaxed);
+
+    /* After a short sleep it is tried sooner, since the peer may be asleep only because we were. */
+    left = !has_slept                                ? 0
+           : has_watched                             ? UNWATCHED_WAITS
+           : ucs_get_time() - began < 2 * WATCH_TIME ? left / 2
+                                                     : left - (left > 0);
+    atomic_store_explicit(&worker->unwatched_waits, left, memory_order_relaxed);
+}
+
+/* While events come soon, watching for them is far quicker than sleeping, and costs no more. */
 ucs_status_t ucp_worker_wait(ucp_worker_h worker)
 {
     struct pollfd fds[UCP_MAX_LANES + 1];
-    ucs_status_t status = ucp_worker_arm(worker);
 
+    if (!(worker->features & UCP_FEATURE_WAKEUP)) {
+        return ucp_refuse_feature(UCP_FEATURE_WAKEUP);
+    }
+
+    ucs_time_t began = ucs_get_time();
+    ucs_time_t watch_until = atomic_load_explicit(&worker->unwatched_waits, memory_order_relaxed)
+                                 ? 0
+                                 : began + WATCH_TIME;
+    for (int is_cheap = watch_until != 0 && is_cheap_to_watch(worker);
+         is_cheap && ucs_get_time() < watch_until;) {
+        if (has_work(worker)) {
+            return UCS_OK;
+        }
+    }
+
+    ucs_status_t status = ucp_worker_arm(worker);
     if (status != UCS_OK) {
         return status == UCS_ERR_BUSY ? UCS_OK : status;
     }
     for (unsigned i = 0; i <= worker->num_lanes; i++) {
         fds[i] = (struct pollfd){.fd = source_fd(worker, i), .events = POLLIN};
     }
-    while (poll(fds, worker->num_lanes + 1, -1) < 0) {
-        if (errno != EINTR) {
-            ucs_error("worker %s cannot wait: %m", worker->name);
-            return UCS_ERR_IO_ERROR;
-        }
+
+    int ready, sleeps;
+    do {
+        sleeps = ucs_get_time() >= watch_until;
+        ready = poll(fds, worker->num_lanes + 1, sleeps ? -1 : 0);
+    } while (ready == 0 || (ready < 0 && errno == EINTR));
+    if (ready < 0) {
+        ucs_error("worker %s cannot wait: %m", worker->name);
+        return UCS_ERR_IO_ERROR;
     }
+    note_wait(worker, began, watch_until != 0, sleeps);
     return UCS_OK;
 }
 

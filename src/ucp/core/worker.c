@@ -51,7 +51,7 @@ static ucs_status_t open_lane(ucp_worker_t *worker, const ucp_resource_t *resour
     size_t rendezvous = transport->device_type == UCT_DEVICE_TYPE_NET
                             ? worker->context->rendezvous.inter
                             : worker->context->rendezvous.intra;
-    lane->limits = transport->limits;
+    lane->limits = uct_base_iface(iface)->limits;
     if (rendezvous != UCS_MEMUNITS_AUTO) {
         lane->limits.rendezvous = lane->limits.rendezvous_am = lane->limits.rendezvous_distant =
             rendezvous;

@@ -87,6 +87,7 @@ typedef struct ucp_worker {
     int epoll_fd;
     int owns_epoll_fd;
     int signal_fd;
+    atomic_uint unwatched_waits; /* that will sleep at once */
 
     ucp_context_t *context;
     uint64_t id;

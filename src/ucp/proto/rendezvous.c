@@ -20,7 +20,9 @@ static ucs_status_t copy_directly(ucp_peer_t *peer, const ucp_offer_t *offer, uc
                        .remote = offer->source,
                        .length = length,
                        .direction = UCT_COPY_READ,
-                       .offer = offer->request};
+                       .offer = offer->request,
+                       .wants_no_help =
+                           !ucs_list_is_empty(&peer->waiting)}; /* it has our offers to copy */
 
     if (link == NULL || link->ops->copy == NULL || offer->source.address == 0 ||
         req->iter.type != UCP_DATATYPE_CONTIG) {

@@ -45,9 +45,10 @@ void ucp_send_end(ucp_peer_t *peer, uint64_t id, ucs_status_t status)
 static unsigned choose_form(const ucp_peer_t *peer, const ucp_request_t *req)
 {
     const uct_link_limits_t *limits = &peer->lane->limits;
-    size_t rendezvous = peer->link->is_distant ? limits->rendezvous_distant
-                        : is_am(req->kind)     ? limits->rendezvous_am
-                                               : limits->rendezvous;
+    size_t rendezvous = peer->link->is_distant && req->iter.type == UCP_DATATYPE_CONTIG
+                            ? limits->rendezvous_distant
+                        : is_am(req->kind) ? limits->rendezvous_am
+                                           : limits->rendezvous;
 
     if (req->kind >= UCP_KIND_GET) {
         return UCP_FORM_WHOLE;

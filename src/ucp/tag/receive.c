@@ -119,8 +119,9 @@ void ucp_tag_on_message(ucp_peer_t *peer, const ucp_message_t *message)
     } else {
         deliver(peer, message, req, sync);
     }
+    /* After an unexpected one, the receives that wait are more likely for other peers. */
     peer->is_sated =
-        req != NULL && message->form != UCP_FORM_LONG && peer->worker->posted.length == 0;
+        message->form != UCP_FORM_LONG && (req != NULL) == (peer->worker->posted.length == 0);
 }
 
 /* The message is in no list. */

@@ -1,9 +1,12 @@
 #include <ucs/sys/copy.h>
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <immintrin.h>
+#include <stdatomic.h>
 
-#define LINE 64
+#define LINE  64
+#define ZEN_5 0x1a /* the family */
 
 /* Above this, libc stops using the string instruction. */
 #define MAX_LOOP (4 << 20)
@@ -42,10 +45,25 @@ __attribute__((target("avx2"))) static void copy_by_vectors(char *dest, const ch
     ucs_copy_short(dest + length - tail, src + length - tail, tail);
 }
 
-/* On AMD, the string instruction that libc uses here takes up to twice as long between cores. */
+int ucs_copy_is_quick_between_caches(void)
+{
+    static atomic_uint family;
+    unsigned signature, unused;
+
+    if (atomic_load_explicit(&family, memory_order_relaxed) == 0) {
+        __cpuid(1, signature, unused, unused, unused);
+        family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+    }
+    return __builtin_cpu_is("amd") && atomic_load_explicit(&family, memory_order_relaxed) >= ZEN_5;
+}
+
+/* On an older AMD, the string instruction that libc uses takes up to twice as long between cores.
+ */
 void ucs_copy_bulk(void *dest, const void *src, size_t length)
 {
-    if (length <= MAX_LOOP && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2")) {
+    if (length <= MAX_LOOP && ucs_copy_is_quick_between_caches()) {
+        __asm__ volatile("rep movsb" : "+D"(dest), "+S"(src), "+c"(length) : : "memory");
+    } else if (length <= MAX_LOOP && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2")) {
         copy_by_vectors(dest, src, length, 0);
     } else {
         memcpy(dest, src, length);
@@ -62,6 +80,11 @@ void ucs_copy_past_cache(void *dest, const void *src, size_t length)
 }
 
 #else
+
+int ucs_copy_is_quick_between_caches(void)
+{
+    return 0;
+}
 
 void ucs_copy_bulk(void *dest, const void *src, size_t length)
 {

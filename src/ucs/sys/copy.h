@@ -8,6 +8,9 @@
 #define UCS_COPY_SHORT 64
 #define UCS_COPY_BULK  2048
 
+/* Whether this CPU is known to overwrite lines in a bulk copy without first fetching them. */
+int ucs_copy_is_quick_between_caches(void);
+
 /* Both take at least UCS_COPY_BULK bytes. The second is ordered before later stores too. */
 void ucs_copy_bulk(void *dest, const void *src, size_t length);
 void ucs_copy_past_cache(void *dest, const void *src, size_t length);

@@ -235,6 +235,7 @@ ucs_status_t uct_iface_open_for(const uct_iface_owner_t *owner, uct_md_h md, uct
 
     set_ops(&iface->super.ops, md->component);
     iface->transport = transport;
+    iface->limits = transport->limits;
     iface->md = md;
     iface->worker = worker;
     iface->async = uct_worker_async(worker);

@@ -22,6 +22,7 @@ typedef struct uct_am_handler {
 struct uct_base_iface {
     uct_iface_t super;
     const uct_transport_t *transport;
+    uct_link_limits_t limits; /* the transport's, unless open() knows better */
     uct_md_h md;
     uct_worker_h worker;
     ucs_async_context_t *async;

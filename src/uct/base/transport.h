@@ -69,6 +69,8 @@ typedef struct uct_transport {
     int is_idle_without_links; /* then progress need not run before the first one */
 
     ucs_status_t (*event_fd)(uct_base_iface_t *iface, int *fd_p);
+    /* If not NULL: whether event_arm() would be busy, at the cost of a few loads. */
+    int (*has_work)(uct_base_iface_t *iface);
     /* UCS_ERR_BUSY if progress has work now. */
     ucs_status_t (*event_arm)(uct_base_iface_t *iface, unsigned events);
 } uct_transport_t;

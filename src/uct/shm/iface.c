@@ -3,6 +3,7 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/memory/numa.h>
+#include <ucs/sys/copy.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/sys.h>
 
@@ -81,6 +82,11 @@ static ucs_status_t open_iface(uct_base_iface_t *super, const char *device UCS_V
     ucs_list_head_init(&iface->blocked);
     ucs_list_head_init(&iface->sweep);
 
+    /* Each such copy has a cost to start, which only long records spread. */
+    if ((iface->has_quick_copies = ucs_copy_is_quick_between_caches())) {
+        super->limits.whole = super->limits.fragment = 32 * UCS_KBYTE;
+        super->limits.rendezvous_distant = 0;
+    }
     iface->host = uct_segment_domain();
     iface->network = ucs_sys_namespace_id("net");
     iface->cross_memory = ((const config_t *)config)->cross_memory;
@@ -202,6 +208,7 @@ static const uct_transport_t transport = {
     .link_create = link_create,
     .progress = uct_shm_progress,
     .event_fd = uct_shm_event_fd,
+    .has_work = uct_shm_has_work,
     .event_arm = uct_shm_event_arm};
 
 struct uct_component uct_shm_component = {.name = "shm",

@@ -8,7 +8,8 @@
 #define BATCH_BYTES    (32 * 1024) /* from one ring in one progress */
 #define SWEEP_INTERVAL 64          /* polls between looks at one more link */
 #define ALWAYS_POLLED  2           /* so few rings cost less to poll than to cool and warm again */
-#define IDLE_POLLS     32768       /* after which any further ring is left to the doorbell */
+#define IDLE_LOOKS     131072 /* at all rings, after which an idle one is left to the doorbell */
+#define MIN_IDLE_POLLS 512    /* which cost about as much as ringing it */
 
 #define PREFETCH_BYTES 1200ul
 
@@ -263,6 +264,25 @@ static UCS_F_NOINLINE unsigned on_doorbell(uct_shm_iface_t *iface)
     return count;
 }
 
+static void cool_idle_rings(uct_shm_iface_t *iface)
+{
+    unsigned patience = ucs_max(IDLE_LOOKS / iface->num_polled, (unsigned)MIN_IDLE_POLLS);
+    uct_shm_link_t *link, *next;
+
+    ucs_list_for_each_safe(link, next, &iface->polled, in_polled) {
+        if (link->rx.stamp != link->rx.idle_stamp) {
+            link->rx.idle_stamp = link->rx.stamp;
+            link->rx.idle_since = iface->polls;
+        } else if (iface->num_polled > ALWAYS_POLLED &&
+                   iface->polls - link->rx.idle_since > patience) {
+            stop_polling(link);
+            if (uct_shm_has_record(link)) {
+                start_polling(link);
+            }
+        }
+    }
+}
+
 static UCS_F_NOINLINE unsigned sweep(uct_shm_iface_t *iface)
 {
     if (ucs_list_is_empty(&iface->sweep)) {
@@ -272,12 +292,8 @@ static UCS_F_NOINLINE unsigned sweep(uct_shm_iface_t *iface)
     uct_shm_link_t *link = ucs_list_extract_head(&iface->sweep, uct_shm_link_t, in_sweep);
     ucs_list_add_tail(&iface->sweep, &link->in_sweep);
 
-    if (link->rx.stamp != link->rx.idle_stamp) {
-        link->rx.idle_stamp = link->rx.stamp;
-        link->rx.idle_since = iface->polls;
-    } else if (iface->num_polled > ALWAYS_POLLED && !ucs_list_is_empty(&link->in_polled) &&
-               iface->polls - link->rx.idle_since > IDLE_POLLS) {
-        stop_polling(link);
+    if (iface->num_polled > ALWAYS_POLLED) {
+        cool_idle_rings(iface);
     }
     if (ucs_list_is_empty(&link->in_polled) && link->rx.slot != NULL && uct_shm_has_record(link)) {
         start_polling(link);

@@ -292,7 +292,7 @@ static UCS_F_NOINLINE ucs_status_t send_any(uct_shm_link_t *link, unsigned id, c
     }
 
     size_t gap = aligns ? -(uintptr_t)(room + header_length) % UCS_SYS_CACHE_LINE_SIZE : 0;
-    if (length >= UCT_SHM_MIN_TIMED_COPY) {
+    if (length >= UCT_SHM_MIN_TIMED_COPY && !uct_shm_iface(link)->has_quick_copies) {
         copy_bulk(link, room + gap + header_length, payload, length);
     } else {
         ucs_copy(room + gap + header_length, payload, length);

@@ -77,6 +77,7 @@ typedef struct uct_shm_iface {
     uint64_t host;    /* uct_segment_domain() */
     uint64_t network; /* the network namespace, which wake-ups cannot leave */
     int cross_memory;
+    int has_quick_copies; /* so that no link is ever distant */
 
     int wakeup_fd;
     int waker_fd;
@@ -128,6 +129,7 @@ ucs_status_t uct_shm_copy(uct_link_t *link, void *local, const uct_region_t *rem
 
 /* wakeup.c */
 ucs_status_t uct_shm_event_fd(uct_base_iface_t *iface, int *fd_p);
+int uct_shm_has_work(uct_base_iface_t *iface);
 ucs_status_t uct_shm_event_arm(uct_base_iface_t *iface, unsigned events);
 ucs_status_t uct_shm_wakeup_init(uct_shm_iface_t *iface);
 void uct_shm_wakeup_cleanup(uct_shm_iface_t *iface);

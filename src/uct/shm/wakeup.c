@@ -103,8 +103,9 @@ ucs_status_t uct_shm_event_fd(uct_base_iface_t *super, int *fd_p)
     return UCS_OK;
 }
 
-static int has_work(uct_shm_iface_t *iface)
+int uct_shm_has_work(uct_base_iface_t *super)
 {
+    uct_shm_iface_t *iface = (uct_shm_iface_t *)super;
     uct_shm_link_t *link;
 
     ucs_list_for_each(link, &iface->polled, in_polled) {
@@ -127,7 +128,7 @@ ucs_status_t uct_shm_event_arm(uct_base_iface_t *super, unsigned events UCS_V_UN
     int fd;
     ucs_status_t status = uct_shm_event_fd(super, &fd);
 
-    if (status != UCS_OK || has_work(iface)) {
+    if (status != UCS_OK || uct_shm_has_work(super)) {
         return status == UCS_OK ? UCS_ERR_BUSY : status;
     }
 
@@ -139,7 +140,7 @@ ucs_status_t uct_shm_event_arm(uct_base_iface_t *super, unsigned events UCS_V_UN
                      (ucs_list_is_empty(&iface->blocked) ? 0 : UCT_SHM_AWAITS_ROOM));
     /* Pairs with the fences in notify() and return_room(). */
     atomic_thread_fence(memory_order_seq_cst);
-    return has_work(iface) ? UCS_ERR_BUSY : UCS_OK;
+    return uct_shm_has_work(super) ? UCS_ERR_BUSY : UCS_OK;
 }
 
 /* The socket to knock from is made now, since a send cannot fail for want of a descriptor. */

@@ -327,15 +327,16 @@ static UCS_F_NOINLINE ucs_status_t send_now(uct_tcp_link_t *link, const record_t
     return status;
 }
 
+/* The burst may go round several links, but the first record on each leaves at once. */
 static int is_in_burst(uct_tcp_link_t *link)
 {
     uct_tcp_iface_t *iface = uct_tcp_iface(link);
-    uint64_t previous = link->tx.last_at;
+    uint64_t on_link = link->tx.last_at, on_any = iface->sent_at;
 
-    link->tx.last_at = ucs_ticks();
+    iface->sent_at = link->tx.last_at = ucs_ticks();
     return atomic_load_explicit(&iface->batching, memory_order_relaxed) ||
-           (previous > atomic_load_explicit(&iface->progress_at, memory_order_relaxed) &&
-            link->tx.last_at - previous < BURST_GAP_US * iface->usec);
+           (on_link > atomic_load_explicit(&iface->progress_at, memory_order_relaxed) &&
+            iface->sent_at - on_any < BURST_GAP_US * iface->usec);
 }
 
 static int should_stage(uct_tcp_link_t *link, unsigned id, size_t size)
@@ -375,7 +376,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t submit(uct_tcp_link_t *link, unsigned id
         status = send_now(link, record);
     } else if (!should_stage(link, id, size)) {
         status = send_through(link, record, 0);
-        link->tx.last_at = ucs_ticks();
+        uct_tcp_iface(link)->sent_at = link->tx.last_at = ucs_ticks();
     } else if (link->state != UCT_TCP_LINK_BROKEN) {
         char *room = extend_stage(link, size);
 

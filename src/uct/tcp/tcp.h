@@ -79,6 +79,7 @@ typedef struct uct_tcp_iface {
     atomic_uint num_live; /* links that are no longer idle */
     atomic_int has_work;  /* staged or due may not be empty */
     _Atomic uint64_t progress_at;
+    uint64_t sent_at;
     uint64_t polled_at;
     uint64_t quiet_for; /* after polled_at, while a tight loop need look at no socket */
     uint64_t epoll_at;
