@@ -114,7 +114,7 @@ static void write_head(ucp_peer_t *peer, const ucp_request_t *req, unsigned form
         memset(head + size - sizeof(uint64_t), 0, sizeof(uint64_t));
         memcpy(head + user_at, req->send.user_header, req->send.header.am.user_length);
     }
-    memcpy(head + header_at, &req->send.header, user_at - header_at);
+    ucs_copy_words(head + header_at, &req->send.header, user_at - header_at);
     if (form == UCP_FORM_OFFER) {
         write_offer(peer, req, (ucp_offer_t *)head);
     } else if (form == UCP_FORM_LONG) {

@@ -16,6 +16,28 @@ static ucs_status_ptr_t send_to_device(ucp_ep_t *ep, const void *buffer, size_t 
     return ucp_request_needless(ep->worker, param);
 }
 
+/* For a short message of any datatype with nothing before it, which need not join the peer. */
+static int pack_directly(ucp_ep_t *ep, ucp_request_t *req, ucp_tag_t tag)
+{
+    ucp_peer_t *peer = ep->peer;
+    size_t length = req->iter.length;
+    ucp_tag_t *room;
+
+    if (length >= peer->direct_below || ep->status != UCS_OK || !peer->link->ops->never_stages ||
+        (room = peer->link->ops->reserve(peer->link, sizeof(tag) + length)) == NULL) {
+        return 0;
+    }
+    *room = tag;
+    if (ucp_dt_iter_pack_all(&req->iter, room + 1) == UCS_OK) {
+        peer->link->ops->commit(peer->link, UCP_KIND_TAG, sizeof(tag) + length);
+        ucp_lane_count(peer->lane, UCP_PROTOCOL_EAGER, length);
+    } else {
+        peer->link->ops->commit(peer->link, UCP_ID_PIECE, 0);
+    }
+    ucp_request_complete(req, req->iter.status);
+    return 1;
+}
+
 static UCS_F_NOINLINE ucs_status_ptr_t send_by_request(ucp_ep_t *ep, const void *buffer,
                                                        size_t count, ucp_tag_t tag, ucp_kind_t kind,
                                                        const ucp_request_param_t *param)
@@ -24,6 +46,10 @@ static UCS_F_NOINLINE ucs_status_ptr_t send_by_request(ucp_ep_t *ep, const void 
 
     if (UCS_PTR_IS_ERR(req)) {
         return req;
+    }
+    if (kind == UCP_KIND_TAG && req->iter.type != UCP_DATATYPE_CONTIG &&
+        pack_directly(ep, req, tag)) {
+        return ucp_request_result(req, param);
     }
     req->flags |= kind == UCP_KIND_SYNC ? UCP_REQUEST_AWAITS : 0;
     req->send.header.tag.tag = tag;

@@ -3,6 +3,7 @@
 
 #include <ucs/sys/compiler_def.h>
 
+#include <stdint.h>
 #include <string.h>
 
 #define UCS_COPY_SHORT 64
@@ -40,6 +41,19 @@ static UCS_F_ALWAYS_INLINE void ucs_copy_short(void *dest, const void *src, size
         ucs_copy_ends(dest, src, length, 2);
     } else if (length == 1) {
         *(char *)dest = *(const char *)src;
+    }
+}
+
+/*
+ * For a few whole words that were just stored. A wider load would wait until they, and all stores
+ * before them, had reached the cache.
+ */
+static UCS_F_ALWAYS_INLINE void ucs_copy_words(void *dest, const void *src, size_t length)
+{
+    typedef uint64_t word_t __attribute__((may_alias));
+
+    for (size_t i = 0; i < length / sizeof(word_t); i++) {
+        ((word_t *)dest)[i] = ((const volatile word_t *)src)[i];
     }
 }
 

@@ -72,6 +72,8 @@ typedef struct uct_link_ops {
     ucs_status_t (*map)(uct_link_t *link, const uct_region_t *remote, size_t length,
                         uct_mapping_t *mapping);
 
+    int never_stages; /* set only by a link that has no device */
+
     const struct uct_device_ops *device; /* NULL unless a device reaches the peer's memory */
 } uct_link_ops_t;
 

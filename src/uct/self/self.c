@@ -106,7 +106,7 @@ static ucs_status_t link_map(uct_link_t *link UCS_V_UNUSED, const uct_region_t *
 
 static const uct_link_ops_t link_ops = {link_send,    link_reserve, link_commit,
                                         link_connect, link_destroy, link_is_alive,
-                                        link_copy,    link_map,     NULL};
+                                        link_copy,    link_map,     .never_stages = 0};
 
 static ucs_status_t link_create(uct_base_iface_t *iface, const uct_link_address_t *address,
                                 uct_link_t **link_p)

@@ -151,7 +151,7 @@ static ucs_status_t link_map(uct_link_t *link UCS_V_UNUSED, const uct_region_t *
 
 static const uct_link_ops_t link_ops = {uct_shm_send, uct_shm_reserve, uct_shm_commit,
                                         link_connect, link_destroy,    link_is_alive,
-                                        uct_shm_copy, link_map,        NULL};
+                                        uct_shm_copy, link_map,        .never_stages = 1};
 
 ucs_status_t uct_shm_link_create(uct_shm_iface_t *iface, uint64_t id, int inbox,
                                  uct_shm_link_t **link_p)

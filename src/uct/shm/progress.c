@@ -12,6 +12,7 @@
 #define MIN_IDLE_POLLS 512    /* which cost about as much as ringing it */
 
 #define PREFETCH_BYTES 1200ul
+#define QUICK_COPY     3072ul /* from which a quick copy is only hindered by prefetching */
 
 /*
  * A reader on its writer's heels takes each line away while it is being written, which slows both.
@@ -50,10 +51,17 @@ static UCS_F_NOINLINE void return_room(uct_shm_link_t *link, size_t tail)
     }
 }
 
+static UCS_F_ALWAYS_INLINE size_t worth_prefetching(const uct_shm_link_t *link, size_t size)
+{
+    return size <= PREFETCH_BYTES                                        ? size
+           : size >= QUICK_COPY && uct_shm_iface(link)->has_quick_copies ? 0
+                                                                         : PREFETCH_BYTES;
+}
+
 /* The lines then travel while the client works out where they go. */
 static UCS_F_ALWAYS_INLINE void prefetch_rest(const uct_shm_record_t *record, size_t size)
 {
-    for (size_t at = UCT_SHM_ALIGN; at < ucs_min(size, PREFETCH_BYTES); at += UCT_SHM_ALIGN) {
+    for (size_t at = UCT_SHM_ALIGN; at < size; at += UCT_SHM_ALIGN) {
         __builtin_prefetch((const char *)record + at);
     }
 }
@@ -63,7 +71,7 @@ static UCS_F_ALWAYS_INLINE void prepare_answer(const uct_shm_link_t *link)
 {
     const char *head = (const char *)uct_shm_record(link->tx.slot, link->tx.head);
 
-    for (size_t at = 0; at < ucs_min((size_t)link->tx.last_size, PREFETCH_BYTES);
+    for (size_t at = 0, size = worth_prefetching(link, link->tx.last_size); at < size;
          at += UCT_SHM_ALIGN) {
         ucs_cpu_prefetch_for_write(head + at);
     }
@@ -92,7 +100,7 @@ static UCS_F_NOINLINE unsigned receive_batch(uct_shm_link_t *link)
             next = link->rx.return_at = 0;
             end -= tail;
         } else if (ucs_likely(next < UCT_SHM_RING_SIZE)) {
-            prefetch_rest(record, next - tail);
+            prefetch_rest(record, worth_prefetching(link, next - tail));
             pause = receive(&link->super, record->id, data, length);
         } else {
             uct_shm_link_break(link, UCS_ERR_IO_ERROR, "a peer wrote a malformed record");
