@@ -85,6 +85,7 @@ class Contender:
             start = [str(tool), *"-n 2 --allow-run-as-root --bind-to none".split()]
         # A runtime's own library path wins over LD_LIBRARY_PATH, but not over a preload.
         preload = ":".join(str(self.lib / f"libuc{layer}.so.0") for layer in "ptsm")
+        preload += f":{os.environ.get('LD_PRELOAD', '')}"
         return [*start, "env", f"LD_PRELOAD={preload}", f"UCX_TLS={case.transport},self"]
 
     def ask(self, case: Case, milliseconds: float) -> str:

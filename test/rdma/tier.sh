@@ -38,7 +38,7 @@ check() {
     else
         failed=$((failed + 1))
         echo "FAILED: $name"
-        grep -vE '^\[ +(OK|RUN)|^\[-+\]|^$' log | tail -n 30 || true
+        grep -avE '^\[ +(OK|RUN)|^\[-+\]|^$' log | tail -n 30 || true
     fi
 }
 

@@ -86,8 +86,8 @@ static ucs_status_ptr_t close_ep(ucp_ep_t *ep, const ucp_request_param_t *param)
         return result;
     }
 
-    if (ep->stream.is_held) {
-        ep->stream.is_held = 0; /* its data must go before its end */
+    if (ep->is_stream_held) {
+        ep->is_stream_held = 0; /* its data must go before its end */
         ucp_send_retry_held(peer);
     }
     if (ep->status != UCS_OK || (peer->link == NULL && ucs_list_is_empty(&peer->queue))) {

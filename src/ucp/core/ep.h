@@ -30,6 +30,8 @@ struct ucp_ep {
     ucs_status_t status;
     uint8_t flags;
     uint8_t err_mode;
+    uint8_t is_stream_held : 1; /* by the receiver's backlog */
+    uint8_t holds_stream : 1;   /* the reverse */
     unsigned holders;
     uint64_t remote_connection;
     ucs_list_link_t requests; /* those that are with its peer */
@@ -39,8 +41,6 @@ struct ucp_ep {
         ucs_list_link_t receives;
         ucs_list_link_t data;
         ucs_list_link_t in_ready;
-        uint8_t is_held; /* by the receiver's backlog */
-        uint8_t holds_sender;
     } stream;
 
     ucp_err_handler_t err_handler;

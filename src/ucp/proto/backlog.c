@@ -22,14 +22,14 @@ static void tell(ucp_peer_t *peer, uint64_t connection, int is_held)
 
 static void hold(ucp_peer_t *peer, ucp_ep_t *stream)
 {
-    if (stream != NULL ? stream->stream.holds_sender : peer->holds_sender) {
+    if (stream != NULL ? stream->holds_stream : peer->holds_sender) {
         return;
     }
     ucs_diag("more than UCX_UNEXPECTED_LIMIT waits to be received, so worker %016lx must hold its "
              "%s",
              peer->id, stream ? "stream" : "tagged messages");
     if (stream != NULL) {
-        stream->stream.holds_sender = 1;
+        stream->holds_stream = 1;
     } else {
         peer->holds_sender = peer->worker->holds_senders = 1;
     }
@@ -51,7 +51,7 @@ static void release_tagged(ucp_worker_t *worker)
 
 void ucp_backlog_release_stream(ucp_ep_t *ep)
 {
-    ep->stream.holds_sender = 0;
+    ep->holds_stream = 0;
     tell(ep->peer, ep->remote_connection, 0);
 }
 
@@ -98,7 +98,7 @@ void ucp_backlog_on_hold(ucp_peer_t *peer, const ucp_message_t *message)
         peer->is_held = hold->is_held != 0;
         peer->direct_below = 0;
     } else if ((ep = ucp_ep_find(peer, hold->connection)) != NULL) {
-        ep->stream.is_held = hold->is_held && !(ep->flags & UCP_EP_CLOSING);
+        ep->is_stream_held = hold->is_held && !(ep->flags & UCP_EP_CLOSING);
     }
     ucp_send_retry_held(peer);
 }

@@ -213,7 +213,7 @@ static int has_fragments(const ucp_request_t *req)
 
 static int is_held(const ucp_request_t *req)
 {
-    return req->kind == UCP_KIND_STREAM && req->ep != NULL && req->ep->stream.is_held;
+    return req->kind == UCP_KIND_STREAM && req->ep != NULL && req->ep->is_stream_held;
 }
 
 /* Ends a stream's long message here, so that the request can start again from its offset. */

@@ -46,7 +46,7 @@ void ucp_stream_note_ready(ucp_ep_t *ep)
 {
     if (ucs_list_is_empty(&ep->stream.data) || (ep->flags & UCP_EP_CLOSING)) {
         ucs_list_del_init(&ep->stream.in_ready);
-        if (ucs_unlikely(ep->stream.holds_sender)) {
+        if (ucs_unlikely(ep->holds_stream)) {
             ucp_backlog_release_stream(ep);
         }
     } else if (ep->flags & UCP_EP_USER) {
@@ -169,7 +169,7 @@ ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *buffer, size_t cou
     }
     ucp_worker_lock(worker);
     ucs_status_ptr_t result =
-        ucs_unlikely(ep->stream.is_held)
+        ucs_unlikely(ep->is_stream_held)
             ? UCP_SEND_DECLINED
             : ucp_send_direct(ep, UCP_KIND_STREAM, &ep->remote_connection,
                               sizeof(ep->remote_connection), buffer, count, param);
