@@ -13,6 +13,9 @@
 #include <fstream>
 #include <optional>
 
+// Only in a coverage build, where _exit would lose a child's counts.
+extern "C" __attribute__((weak)) void __gcov_dump();
+
 void PrintTo(ucs_status_t status, std::ostream *stream)
 {
     *stream << '"' << ucs_status_string(status) << '"';
@@ -303,6 +306,8 @@ void Child::run(Call<void> body)
         ADD_FAILURE() << "the child gave up: " << error.what();
     }
     fflush(stdout);
+    if (__gcov_dump != nullptr)
+        __gcov_dump();
     _exit(testing::Test::HasFailure());
 }
 
