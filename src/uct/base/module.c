@@ -24,24 +24,43 @@ static int has_rdma_device(void)
     return entry != NULL;
 }
 
-void *uct_module_symbol(const char *file, const char *name)
+/* Opens a file in the folder of the library that holds the address. */
+static void *open_beside(const void *address, const char *file)
 {
     char path[PATH_MAX];
-    Dl_info self = {.dli_fname = ""};
+    Dl_info holder = {.dli_fname = ""};
 
-    dladdr(&ib_component, &self);
-    const char *slash = strrchr(self.dli_fname, '/');
-    snprintf(path, sizeof(path), "%.*s%s", slash ? (int)(slash + 1 - self.dli_fname) : 0,
-             self.dli_fname, file);
+    dladdr(address, &holder);
+    const char *slash = strrchr(holder.dli_fname, '/');
+    snprintf(path, sizeof(path), "%.*s%s", slash ? (int)(slash + 1 - holder.dli_fname) : 0,
+             holder.dli_fname, file);
+    return dlopen(path, RTLD_NOW);
+}
 
-    void *module = dlopen(path, RTLD_NOW);
+void *uct_module_symbol(const char *file, const char *name)
+{
+    void *module = open_beside(&ib_component, file);
+
     return module ? dlsym(module, name) : NULL;
+}
+
+/* libmlx5 works only with the libibverbs of its release, and the program may have brought its own.
+ */
+static void load_matching_mlx5(void)
+{
+    void *verbs = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD);
+
+    if (verbs != NULL) {
+        open_beside(dlsym(verbs, "ibv_query_qp"), "libmlx5.so.1");
+        dlclose(verbs);
+    }
 }
 
 /* A failure is not remembered, since it may be only that descriptors have run out. */
 uct_component_h uct_module_ib(void)
 {
     if (ib_component == NULL && has_rdma_device()) {
+        load_matching_mlx5();
         uct_component_h component = uct_module_symbol("libtern_ib.so", "uct_ib_component");
 
         if (component != NULL) {
