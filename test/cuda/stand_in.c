@@ -62,6 +62,9 @@ struct CUstream_st {
 /* For tests: counts of look-ups and pinned buffers, and after how many more copies one fails. */
 atomic_uint stand_in_queries, stand_in_pinned;
 atomic_int stand_in_copies_to_failure;
+/* Set by a test, as if a thread were capturing a graph. */
+atomic_int stand_in_is_capturing;
+static _Thread_local unsigned capture_mode;
 
 static atomic_int is_initialised;
 static struct CUctx_st contexts[NUM_GPUS];
@@ -185,6 +188,21 @@ unsigned cuCtxPopCurrent_v2(uct_cuda_context_t *context)
     return 0;
 }
 
+unsigned cuThreadExchangeStreamCaptureMode(unsigned *mode)
+{
+    unsigned previous = capture_mode;
+
+    capture_mode = *mode;
+    *mode = previous;
+    return 0;
+}
+
+static void check_capture(void)
+{
+    insist(!stand_in_is_capturing || capture_mode == UCT_CUDA_STREAM_CAPTURE_MODE_RELAXED,
+           "this call spoils the graph that is being captured");
+}
+
 static void get_attribute(const block_t *block, unsigned attribute, void *value)
 {
     switch (attribute) {
@@ -304,6 +322,7 @@ unsigned cuMemAllocManaged(uct_cuda_pointer_t *address, size_t length, unsigned 
 
 unsigned cuMemHostAlloc(void **address, size_t length, unsigned flags UCS_V_UNUSED)
 {
+    check_capture();
     stand_in_pinned++;
     return allocate(PINNED, length, address);
 }
@@ -398,6 +417,7 @@ unsigned cuStreamSynchronize(uct_cuda_stream_t stream)
     if (stream == NULL) {
         return 0; /* only cuMemcpy uses the default stream, and it is done on return */
     }
+    check_capture();
     check_stream(stream);
     pthread_mutex_lock(&lock);
     for (copy_t *copy; (copy = stream->first) != NULL; free(copy)) {

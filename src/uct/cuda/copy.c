@@ -6,6 +6,7 @@
 #include <uct/cuda/driver.h>
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -30,6 +31,7 @@ typedef struct {
 
 static const uct_gpu_ops_t ops;
 static uct_cuda_driver_t cuda;
+static _Thread_local unsigned programs_capture_mode;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ucs_list_link_t idle = {&idle, &idle}, busy = {&busy, &busy};
@@ -46,11 +48,24 @@ static ucs_status_t check(unsigned error, const char *what)
     return error == UCT_CUDA_ERROR_OUT_OF_MEMORY ? UCS_ERR_NO_MEMORY : UCS_ERR_IO_ERROR;
 }
 
-/* Pops the context that was pushed for a call, and passes the call's result on. */
+/* In CUDA's usual mode, our calls would fail and spoil any graph that a thread is capturing. */
+static unsigned enter(uct_cuda_context_t context)
+{
+    unsigned error = cuda.cuCtxPushCurrent_v2(context);
+
+    if (error == 0) {
+        programs_capture_mode = UCT_CUDA_STREAM_CAPTURE_MODE_RELAXED;
+        cuda.cuThreadExchangeStreamCaptureMode(&programs_capture_mode);
+    }
+    return error;
+}
+
+/* Undoes enter after a call, and passes the call's result on. */
 static unsigned leave(unsigned error)
 {
     uct_cuda_context_t context;
 
+    cuda.cuThreadExchangeStreamCaptureMode(&programs_capture_mode);
     cuda.cuCtxPopCurrent_v2(&context);
     return error;
 }
@@ -75,16 +90,22 @@ static pointer_t describe(const void *address)
 /* Or else the program's cudaMemcpy could return with its data still on the way. */
 static void make_synchronous(const void *address, const pointer_t *p)
 {
-    unsigned flags;
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+    unsigned flags, error = 0;
     int device, active;
 
     if (p->context != NULL) {
-        cuda.cuPointerSetAttribute(&(unsigned){1}, UCT_CUDA_POINTER_ATTRIBUTE_SYNC_MEMOPS,
-                                   (uintptr_t)address);
+        error = cuda.cuPointerSetAttribute(&(unsigned){1}, UCT_CUDA_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+                                           (uintptr_t)address);
     } else if (cuda.cuDeviceGet(&device, p->ordinal) == 0 &&
                cuda.cuDevicePrimaryCtxGetState(device, &flags, &active) == 0 &&
                !(flags & UCT_CUDA_CTX_SYNC_MEMOPS)) {
-        cuda.cuDevicePrimaryCtxSetFlags_v2(device, flags | UCT_CUDA_CTX_SYNC_MEMOPS);
+        error = cuda.cuDevicePrimaryCtxSetFlags_v2(device, flags | UCT_CUDA_CTX_SYNC_MEMOPS);
+    }
+    if (error != 0 && !atomic_flag_test_and_set(&has_warned)) {
+        ucs_warn("cuda_copy: cannot set SYNC_MEMOPS for %p (CUDA error %u); synchronise after each "
+                 "cudaMemcpy into such memory",
+                 address, error);
     }
 }
 
@@ -144,8 +165,7 @@ static unsigned enter_context_of(const void *address, uct_cuda_context_t *contex
     pointer_t p = describe(address);
 
     *context_p = p.context;
-    return (p.context ? 0 : primary_context(p.ordinal, context_p))
-               ?: cuda.cuCtxPushCurrent_v2(*context_p);
+    return (p.context ? 0 : primary_context(p.ordinal, context_p)) ?: enter(*context_p);
 }
 
 static ucs_status_t allocate(ucs_memory_type_t type, size_t length, void **address_p)
@@ -153,7 +173,7 @@ static ucs_status_t allocate(ucs_memory_type_t type, size_t length, void **addre
     int is_managed = type == UCS_MEMORY_TYPE_CUDA_MANAGED;
     uct_cuda_context_t context;
     uct_cuda_pointer_t address = 0;
-    unsigned error = choose_context(&context) ?: cuda.cuCtxPushCurrent_v2(context);
+    unsigned error = choose_context(&context) ?: enter(context);
 
     if (error == 0) {
         error =
@@ -247,7 +267,7 @@ static void bounce_put(uct_gpu_bounce_t *super)
 static ucs_status_t copy(uct_gpu_bounce_t *super, void *dest, const void *source, size_t length)
 {
     const bounce_t *bounce = (bounce_t *)super;
-    unsigned error = cuda.cuCtxPushCurrent_v2(bounce->context);
+    unsigned error = enter(bounce->context);
 
     if (error == 0) {
         error =
@@ -258,8 +278,7 @@ static ucs_status_t copy(uct_gpu_bounce_t *super, void *dest, const void *source
 
 static unsigned synchronize(const bounce_t *bounce)
 {
-    return cuda.cuCtxPushCurrent_v2(bounce->context)
-               ?: leave(cuda.cuStreamSynchronize(bounce->stream));
+    return enter(bounce->context) ?: leave(cuda.cuStreamSynchronize(bounce->stream));
 }
 
 static ucs_status_t wait(uct_gpu_bounce_t *bounce)

@@ -29,6 +29,7 @@ enum {
     UCT_CUDA_MEMORYTYPE_DEVICE = 2,
     UCT_CUDA_CTX_SYNC_MEMOPS = 0x80,
     UCT_CUDA_STREAM_NON_BLOCKING = 1,
+    UCT_CUDA_STREAM_CAPTURE_MODE_RELAXED = 2,
     UCT_CUDA_MEM_ATTACH_GLOBAL = 1,
     UCT_CUDA_MEMHOSTALLOC_PORTABLE = 1
 };
@@ -60,6 +61,7 @@ typedef struct CUstream_st *uct_cuda_stream_t;
     X(cuMemcpy, uct_cuda_pointer_t dest, uct_cuda_pointer_t source, size_t length)                 \
     X(cuMemcpyAsync, uct_cuda_pointer_t dest, uct_cuda_pointer_t source, size_t length,            \
       uct_cuda_stream_t stream)                                                                    \
+    X(cuThreadExchangeStreamCaptureMode, unsigned *mode)                                           \
     X(cuStreamCreate, uct_cuda_stream_t *stream, unsigned flags)                                   \
     X(cuStreamDestroy_v2, uct_cuda_stream_t stream)                                                \
     X(cuStreamSynchronize, uct_cuda_stream_t stream)

@@ -314,6 +314,22 @@ TEST_P(GpuStandIn, OperationsThatOnlyWaitHoldNoPinnedMemory)
     EXPECT_LE(pinned - before, 1U);
 }
 
+TEST_P(GpuStandIn, TransfersGoOnWhileAGraphIsCaptured)
+{
+    std::atomic<int> &is_capturing = *from_driver<std::atomic<int>>("stand_in_is_capturing");
+    GpuBuffer sent(pattern(MiB)), got(blank(MiB));
+    is_capturing = 1;
+    recv(*b, all_of(got), 1);
+    send(*a, all_of(sent), 1);
+    finish_all();
+    is_capturing = 0;
+    expect_same(got.bytes(), sent.bytes());
+
+    unsigned mode = 0;
+    from_driver<unsigned(unsigned *)>("cuThreadExchangeStreamCaptureMode")(&mode);
+    EXPECT_EQ(mode, 0U);
+}
+
 TEST_P(GpuStandIn, AFailedCopyFailsOnlyItsOperation)
 {
     std::atomic<int> &copies = *from_driver<std::atomic<int>>("stand_in_copies_to_failure");
