@@ -110,10 +110,13 @@ static int has_work(ucp_worker_t *worker)
     return result;
 }
 
-/* Whether only lanes that can be watched without a system call have peers. */
+/*
+ * Whether only lanes that can be watched without a system call have peers. A shared worker must be
+ * armed at once, or another thread could take the event unseen.
+ */
 static int is_cheap_to_watch(ucp_worker_t *worker)
 {
-    int result = 1;
+    int result = !worker->is_shared;
 
     ucs_async_block(&worker->async);
     for (unsigned i = 0; i < worker->num_lanes; i++) {
