@@ -107,8 +107,7 @@ void uct_ib_datagram_send(uct_ib_iface_t *iface, const uct_ib_contact_t *to,
     uct_ib_datagrams_t *datagrams = &iface->datagrams;
     slot_t *slot = (slot_t *)datagrams->memory.data + NUM_RECEIVES;
     struct ibv_sge piece = {(uintptr_t)&slot->packet, sizeof(*packet), datagrams->memory.mr->lkey};
-    struct ibv_send_wr wr = {.wr_id = ucs_time_deadline(SEND_WAIT),
-                             .sg_list = &piece,
+    struct ibv_send_wr wr = {.sg_list = &piece,
                              .num_sge = 1,
                              .opcode = IBV_WR_SEND,
                              .wr.ud = {NULL, to->qpn, UCT_IB_QKEY}};
@@ -123,6 +122,7 @@ void uct_ib_datagram_send(uct_ib_iface_t *iface, const uct_ib_contact_t *to,
         return;
     }
     slot->packet = *packet;
+    wr.wr_id = ucs_time_deadline(SEND_WAIT);
     if (ibv_post_send(datagrams->qp, &wr, &bad) == 0) {
         while (ibv_poll_cq(datagrams->send_cq, 1, &wc) >= 0 && wc.wr_id != wr.wr_id &&
                ucs_get_time() < wr.wr_id) {

@@ -54,6 +54,14 @@ static void resume_accepting(void *arg)
     ucs_async_modify_handler(acceptor->fd, UCS_EVENT_SET_EVREAD);
 }
 
+/* accept(2) passes on the errors of the connection that it took. */
+static int is_callers_fault(int error)
+{
+    return error == EAGAIN || error == ECONNABORTED || error == ENETDOWN || error == EPROTO ||
+           error == ENOPROTOOPT || error == EHOSTDOWN || error == ENONET || error == EHOSTUNREACH ||
+           error == EOPNOTSUPP || error == ENETUNREACH;
+}
+
 static void on_caller(int listener, ucs_event_set_types_t events UCS_V_UNUSED, void *arg)
 {
     uct_tcp_acceptor_t *acceptor = arg;
@@ -72,7 +80,7 @@ static void on_caller(int listener, ucs_event_set_types_t events UCS_V_UNUSED, v
             uct_tcp_alarm_set(acceptor->agent, &dialog->alarm, STRANGER_TIME);
             uct_tcp_dialog_listen(dialog);
         }
-    } else if (errno != EAGAIN && errno != ECONNABORTED) {
+    } else if (!is_callers_fault(errno)) {
         if (!acceptor->starved) {
             acceptor->starved = 1;
             ucs_warn("tcp: cannot accept a connection, so peers must wait: %m; raise ulimit -n");
