@@ -2,6 +2,7 @@
 
 #include <ucp/core/desc.h>
 #include <ucp/core/ep.h>
+#include <ucp/proto/backlog.h>
 #include <ucp/tag/offload.h>
 #include <ucp/tag/tag.h>
 #include <ucp/wireup/wireup.h>
@@ -217,6 +218,7 @@ void ucp_worker_destroy(ucp_worker_h worker)
     if (worker->small_descs.data != NULL) {
         ucs_mpool_cleanup(&worker->small_descs, 0);
     }
+    ucp_backlog_drop_spares(worker);
     ucp_ids_cleanup(&worker->request_ids);
     ucs_async_context_cleanup(&worker->async);
     pthread_mutex_destroy(&worker->lock);

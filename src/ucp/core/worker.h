@@ -65,6 +65,7 @@ typedef struct ucp_worker {
 
     size_t backlog; /* bytes; see proto/backlog.h */
     size_t backlog_peak;
+    void *spares[2]; /* large blocks that it had */
     int holds_senders;
     int guards_memory; /* another thread may unmap while this worker serves an access */
 

@@ -8,6 +8,9 @@
 /* glibc keeps small blocks that were freed, so it is asked for them after a fall like this. */
 #define TRIM_FROM (32 * UCS_MBYTE)
 #define TRIM_AT   UCS_MBYTE
+/* It hands large ones back to the kernel, and their page faults then cost more than a transfer. */
+#define MIN_SPARE (64 * UCS_KBYTE)
+#define MAX_SPARE (2 * UCS_MBYTE)
 
 typedef struct {
     ucp_worker_t *worker;
@@ -55,10 +58,45 @@ void ucp_backlog_release_stream(ucp_ep_t *ep)
     tell(ep->peer, ep->remote_connection, 0);
 }
 
+static void *take_block(ucp_worker_t *worker, size_t size)
+{
+    for (unsigned i = 0; size >= MIN_SPARE && i < ucs_static_array_size(worker->spares); i++) {
+        void *block = worker->spares[i];
+        size_t room = malloc_usable_size(block);
+
+        if (room >= size && room - size <= size / 4) {
+            worker->spares[i] = NULL;
+            return block;
+        }
+    }
+    return malloc(size);
+}
+
+/* Keeps the latest two. */
+static void put_block(ucp_worker_t *worker, void *block, size_t size)
+{
+    if (size < MIN_SPARE || size > MAX_SPARE) {
+        free(block);
+        return;
+    }
+    if (worker->spares[0] != NULL) {
+        free(worker->spares[1]);
+        worker->spares[1] = worker->spares[0];
+    }
+    worker->spares[0] = block;
+}
+
+void ucp_backlog_drop_spares(ucp_worker_t *worker)
+{
+    free(worker->spares[0]);
+    free(worker->spares[1]);
+    worker->spares[0] = worker->spares[1] = NULL;
+}
+
 ucp_desc_t *ucp_backlog_allocate(ucp_peer_t *peer, ucp_ep_t *stream, size_t size)
 {
     ucp_worker_t *worker = peer->worker;
-    entry_t *entry = size < SIZE_MAX / 2 ? malloc(sizeof(*entry) + size) : NULL;
+    entry_t *entry = size < SIZE_MAX / 2 ? take_block(worker, sizeof(*entry) + size) : NULL;
 
     if (entry == NULL) {
         return NULL;
@@ -79,12 +117,13 @@ void ucp_backlog_free(ucp_desc_t *desc)
     ucp_worker_t *worker = entry->worker;
 
     worker->backlog -= entry->charge;
-    free(entry);
+    put_block(worker, entry, entry->charge);
     if (worker->holds_senders && worker->backlog <= worker->context->backlog_limit / 2) {
         release_tagged(worker);
     }
     if (worker->backlog_peak >= TRIM_FROM && worker->backlog <= TRIM_AT) {
         worker->backlog_peak = 0;
+        ucp_backlog_drop_spares(worker);
         malloc_trim(0);
     }
 }

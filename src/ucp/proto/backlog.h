@@ -21,6 +21,8 @@ static UCS_F_ALWAYS_INLINE ucp_desc_t *ucp_backlog_add(ucp_peer_t *peer, ucp_ep_
     return ucs_likely(desc != NULL) ? desc : ucp_backlog_allocate(peer, stream, size);
 }
 
+void ucp_backlog_drop_spares(ucp_worker_t *worker);
+
 /* Lets the sender of a stream go on. */
 void ucp_backlog_release_stream(ucp_ep_t *ep);
 

@@ -187,7 +187,9 @@ static ucs_status_t send_fragment(ucp_peer_t *peer, ucp_dt_iter_t *iter)
 
     if (span != NULL && length >= ucs_min(fragment, UCT_LINK_MAX_RECORD)) {
         length = ucs_min(length, fragment);
-        ucs_status_t status = link->ops->send(link, UCT_LINK_ID_PAYLOAD, NULL, 0, span, length);
+        unsigned more = length < fragment && length <= 2 * MAX_PIECE ? UCT_LINK_MORE : 0;
+        ucs_status_t status =
+            link->ops->send(link, UCT_LINK_ID_PAYLOAD | more, NULL, 0, span, length);
         if (status != UCS_ERR_NO_RESOURCE) {
             ucp_dt_iter_skip(iter, length);
         }
@@ -200,8 +202,9 @@ static ucs_status_t send_fragment(ucp_peer_t *peer, ucp_dt_iter_t *iter)
         return UCS_ERR_NO_RESOURCE;
     }
     length = ucp_dt_iter_pack(iter, room, length);
+    unsigned more = ucp_dt_iter_left(iter) > 0 ? UCT_LINK_MORE : 0;
     ucs_status_t status =
-        link->ops->commit(link, span ? UCT_LINK_ID_PAYLOAD : UCP_ID_PIECE, length);
+        link->ops->commit(link, (span ? UCT_LINK_ID_PAYLOAD : UCP_ID_PIECE) | more, length);
     return length ? status : iter->status;
 }
 

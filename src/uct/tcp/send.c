@@ -344,10 +344,10 @@ static int should_stage(uct_tcp_link_t *link, unsigned id, size_t size)
     if (link->state != UCT_TCP_LINK_UP || link->tx.full) {
         return 1;
     }
-    if ((id & UCT_LINK_ID_MASK) == UCT_LINK_ID_PAYLOAD || link->tx.stage.end + size > BATCH_SIZE) {
+    if (link->tx.stage.end + size > BATCH_SIZE) {
         return 0;
     }
-    return (id & UCT_LINK_MORE) || is_in_burst(link);
+    return (id & UCT_LINK_MORE) || (id != UCT_LINK_ID_PAYLOAD && is_in_burst(link));
 }
 
 static int admits(uct_tcp_link_t *link, size_t length)
