@@ -32,6 +32,7 @@ static int new_host(unsigned number, int *host_p)
     CHECK(unshare(CLONE_NEWNET) == 0);
     *host_p = open("/proc/thread-self/ns/net", O_RDONLY);
     int fd = open("/dev/net/tun", O_RDWR | O_NONBLOCK);
+    CHECK(fd >= 0 && "this test needs /dev/net/tun");
     CHECK(ioctl(fd, TUNSETIFF, &device) == 0);
     snprintf(command, sizeof(command),
              "ip address add 10.77.0.%u/24 dev wire && ip link set wire mtu 9000 up", number);

@@ -34,7 +34,7 @@ static const char usage[] =
     "  -e              an endpoint, and how it sends each size\n"
     "  -m SIZE[,TYPE]  an allocation\n"
     "  -u LETTERS      the features: t tag, m active messages, s stream, r put and get,\n"
-    "                  a atomics, x exported memory, w wake-up, e error handling\n"
+    "                  a atomics, w wake-up, e error handling\n"
     "  -n COUNT        the endpoints that the context expects\n"
     "  -N COUNT        the processes that it expects on each host\n"
     "  -D KIND         the devices to use, in place of UCX_TLS: all, shm, net or self\n"

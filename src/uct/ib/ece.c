@@ -39,7 +39,7 @@ ucs_status_t uct_ib_ece_choose(const uct_ib_port_t *port, struct ibv_cq *cq,
     *policy = (uct_ib_ece_policy_t){.device_default = uct_ib_qp_query_ece(qp)};
 
     if (setting.parsed == UCS_ULUNITS_AUTO) {
-        /* The default has been seen to all but stop the traffic of a bond. */
+        /* The default is reported to all but stop the traffic of a bond. */
         policy->offer = port->is_bond ? policy->offer : policy->device_default;
     } else if (policy->device_default.options != 0 && setting.parsed != 0) {
         policy->offer = (uct_ib_ece_t){policy->device_default.vendor,
