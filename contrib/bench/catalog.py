@@ -17,7 +17,7 @@ LOCAL, RDMA = ("shm", "tcp"), ("rc_x", "dc_x")
 # The last size before each change of protocol. The next is measured too.
 EDGES = {
     ("shm", "tag"): [4 * K, 32 * K, 48 * K - 1, 768 * K - 1],
-    ("shm", "am"): [32 * K + 256, 48 * K - 1, 96 * K - 1, 160 * K - 1],
+    ("shm", "am"): [32 * K + 256, 48 * K - 1, 96 * K - 1, 128 * K - 1],
     ("tcp", "tag"): [32 * K, 2 * M - 1],
     ("tcp", "am"): [32 * K + 256, 256 * K - 1],
 }

@@ -85,7 +85,7 @@ static ucs_status_t open_iface(uct_base_iface_t *super, const char *device UCS_V
     /* Each such copy has a cost to start, which only long records spread. */
     if ((iface->has_quick_copies = ucs_copy_is_quick_between_caches())) {
         super->limits.whole = super->limits.fragment = 32 * UCS_KBYTE;
-        super->limits.rendezvous_am = 160 * UCS_KBYTE;
+        super->limits.rendezvous_am = 128 * UCS_KBYTE;
         super->limits.rendezvous_distant = 0;
     }
     iface->host = uct_segment_domain();
