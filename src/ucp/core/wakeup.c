@@ -96,27 +96,23 @@ ucs_status_t ucp_worker_arm(ucp_worker_h worker)
     return status;
 }
 
-static int has_work(ucp_worker_t *worker)
+/* Only for a worker that is not shared, so it takes no lock. */
+static int has_work(const ucp_worker_t *worker)
 {
-    int result = 0;
-
-    ucp_worker_lock(worker);
-    for (unsigned i = 0; i < worker->num_lanes && !result; i++) {
+    for (unsigned i = 0; i < worker->num_lanes; i++) {
         uct_base_iface_t *iface = worker->lanes[i].iface;
 
-        result = iface->transport->has_work != NULL && iface->transport->has_work(iface);
+        if (iface->transport->has_work != NULL && iface->transport->has_work(iface)) {
+            return 1;
+        }
     }
-    ucp_worker_unlock(worker);
-    return result;
+    return 0;
 }
 
-/*
- * Whether only lanes that can be watched without a system call have peers. A shared worker must be
- * armed at once, or another thread could take the event unseen.
- */
+/* Whether only lanes that can be watched without a system call have peers. */
 static int is_cheap_to_watch(ucp_worker_t *worker)
 {
-    int result = !worker->is_shared;
+    int result = 1;
 
     ucs_async_block(&worker->async);
     for (unsigned i = 0; i < worker->num_lanes; i++) {
@@ -153,8 +149,9 @@ ucs_status_t ucp_worker_wait(ucp_worker_h worker)
     ucs_time_t watch_until = atomic_load_explicit(&worker->unwatched_waits, memory_order_relaxed)
                                  ? 0
                                  : began + WATCH_TIME;
-    for (int is_cheap = watch_until != 0 && is_cheap_to_watch(worker);
-         is_cheap && ucs_get_time() < watch_until;) {
+    /* A shared worker must be armed at once, or another thread could take the event unseen. */
+    int watches_unarmed = watch_until != 0 && !worker->is_shared && is_cheap_to_watch(worker);
+    while (watches_unarmed && ucs_get_time() < watch_until) {
         if (has_work(worker)) {
             return UCS_OK;
         }

@@ -5,7 +5,7 @@
  */
 #include <ucp/proto/rendezvous.h>
 
-#include <ucp/rma/memory.h>
+#include <ucp/rma/rma.h>
 #include <ucs/sys/sys.h>
 #include <ucs/time/time.h>
 #include <uct/base/segment.h>
@@ -13,7 +13,6 @@
 #include <sched.h>
 
 #define MIN_SHARED_BY_KERNEL (16 * UCS_KBYTE)
-#define MIN_SHARED_BY_LOADS  (64 * UCS_KBYTE)
 #define MAX_CHUNK            (512 * UCS_KBYTE)
 #define UNSEEN_INVITATIONS   4 /* a peer that is not progressing gets no more than these */
 #define HELPER_FAILED        UCS_BIT(31)
@@ -68,7 +67,7 @@ static size_t choose_chunk(const ucp_copy_t *copy, const uct_region_t *local)
     int helper_is_slower = we_map && local->segment == UCT_REGION_PRIVATE;
     size_t parts = helper_is_slower ? 4 : 2;
 
-    if (we_map && copy->length < MIN_SHARED_BY_LOADS * (helper_is_slower ? 4 : 1)) {
+    if (we_map && copy->length < UCP_MIN_SHARED_COPY * (helper_is_slower ? 4 : 1)) {
         return 0;
     }
     return ucs_min(

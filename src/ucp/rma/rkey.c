@@ -136,8 +136,9 @@ ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *buffer, ucp_rkey_h *rke
         link->ops->map(link, &rkey->region, packed->length, &rkey->mapping) != UCS_OK) {
         rkey->region.segment = UCT_REGION_PRIVATE;
     }
-    if (link != NULL && ucp_rkey_device_key(rkey, link) != NULL) {
-        rkey->usual = *ucp_rkey_device_key(rkey, link);
+    const ucp_device_key_t *usual = link != NULL ? ucp_rkey_device_key(rkey, link) : NULL;
+    if (usual != NULL) {
+        rkey->usual = *usual;
     }
     ucp_worker_unlock(ep->worker);
     *rkey_p = rkey;
