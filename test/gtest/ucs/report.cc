@@ -1,12 +1,16 @@
 // The log, statistics, and the strings that they are made of.
 #include "fresh.h"
 
+#include <ucs/async/async_fwd.h>
 #include <ucs/debug/log.h>
 #include <ucs/stats/stats.h>
 #include <ucs/sys/string.h>
 #include <ucs/sys/sys.h>
 
+#include <atomic>
 #include <csignal>
+#include <optional>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 namespace
@@ -197,6 +201,37 @@ TEST_F(Stats, ExitReportsOnceThoughAChildExitsToo)
                    " w lost=3\n");
 }
 
+// Keeps the service thread out of ASan's allocator, whose locks a forked child would inherit.
+class ParkedServiceThread
+{
+public:
+    ParkedServiceThread()
+    {
+        require(ucs_async_set_event_handler(UCS_ASYNC_MODE_THREAD, fd, UCS_EVENT_SET_EVREAD, park,
+                                            this, nullptr) == UCS_OK);
+        poll_until([] { return 0U; }, [&] { return is_parked.load(); });
+    }
+
+    ~ParkedServiceThread()
+    {
+        may_leave = true;
+        ucs_async_remove_handler(fd, 1);
+        close(fd);
+    }
+
+private:
+    static void park(int, ucs_event_set_types_t, void *arg)
+    {
+        auto *self = static_cast<ParkedServiceThread *>(arg);
+        self->is_parked = true;
+        for (int i = 0; i < 100000 && !self->may_leave; i++)
+            usleep(100);
+    }
+
+    const int fd = eventfd(1, 0);
+    std::atomic<bool> is_parked{false}, may_leave{false};
+};
+
 TEST_F(Stats, AForkedChildReportsItsOwnCounts)
 {
     set_env("UCX_STATS_DEST", "file:report");
@@ -206,6 +241,9 @@ TEST_F(Stats, AForkedChildReportsItsOwnCounts)
         write("report", "");
         EXPECT_EQ("", run([&] {
                       ucs_stats_node_t *inherited = create("parent");
+                      std::optional<ParkedServiceThread> parked;
+                      if (trigger[0] != 'e')
+                          parked.emplace();
                       Child child;
                       child.run([&] {
                           counters[0] = 7;
@@ -218,6 +256,7 @@ TEST_F(Stats, AForkedChildReportsItsOwnCounts)
                           await_reports(1);
                           _exit(0); // LSan cannot run in the child of a process with threads.
                       });
+                      parked.reset();
                       child.join();
                   }));
         expect_text(read_file(folder + "/report"), " child sent=7\n");
